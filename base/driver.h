@@ -1,0 +1,63 @@
+/* The CUDA driver, opened on first use. Calls through this table bypass the preload's hooks. */
+#ifndef BASE_DRIVER_H
+#define BASE_DRIVER_H
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+/* Each entry point at the ABI version we are written for, whatever the headers default to. */
+#define DRIVER_ENTRY_POINTS(X)        \
+    X(Init, 2000)                     \
+    X(DriverGetVersion, 2020)         \
+    X(GetErrorName, 6000)             \
+    X(DeviceGet, 2000)                \
+    X(DeviceGetCount, 2000)           \
+    X(DeviceGetName, 2000)            \
+    X(DeviceGetAttribute, 2000)       \
+    X(DevicePrimaryCtxRetain, 7000)   \
+    X(DevicePrimaryCtxRelease, 11000) \
+    X(CtxGetCurrent, 4000)            \
+    X(CtxGetDevice, 2000)             \
+    X(CtxPushCurrent, 4000)           \
+    X(CtxPopCurrent, 4000)            \
+    X(ModuleLoadData, 2000)           \
+    X(ModuleUnload, 2000)             \
+    X(ModuleGetFunction, 2000)        \
+    X(MemAlloc, 3020)                 \
+    X(MemFree, 3020)                  \
+    X(MemGetInfo, 3020)               \
+    X(MemGetAddressRange, 3020)       \
+    X(MemHostRegister, 6050)          \
+    X(MemHostUnregister, 4000)        \
+    X(MemHostGetDevicePointer, 3020)  \
+    X(MemcpyHtoDAsync, 3020)          \
+    X(MemsetD8Async, 3020)            \
+    X(StreamCreate, 2000)             \
+    X(StreamDestroy, 4000)            \
+    X(StreamQuery, 2000)              \
+    X(StreamSynchronize, 2000)        \
+    X(StreamIsCapturing, 10000)       \
+    X(StreamWaitEvent, 3020)          \
+    X(StreamWaitValue32, 11070)       \
+    X(StreamWriteValue32, 11070)      \
+    X(EventCreate, 2000)              \
+    X(EventDestroy, 4000)             \
+    X(EventRecord, 2000)              \
+    X(LaunchKernel, 4000)             \
+    X(ThreadExchangeStreamCaptureMode, 10010)
+
+struct driver {
+#define X(name, version) PFN_cu##name##_v##version name;
+    DRIVER_ENTRY_POINTS(X)
+#undef X
+};
+
+/* Valid once driver_load has succeeded: cu.MemAlloc(...) is cuMemAlloc(...). */
+extern struct driver cu;
+
+int driver_load(void);
+
+/* Turns a driver result into a status, with a message that starts "cannot ACTION". */
+int driver_check(CUresult result, const char *action);
+
+#endif

@@ -1,0 +1,12 @@
+build_config = configuration_data()
+build_config.set_quoted('CONCORDIA_VERSION', meson.project_version())
+build_config.set_quoted('BUILD_CUDA_ROOT', cuda_root)
+configure_file(output: 'build_config.h', configuration: build_config)
+
+base_deps = [threads_dep, dl_dep, xxhash_dep, cuda_dep]
+base_lib = static_library('base',
+  'clock.c', 'driver.c', 'error.c', 'files.c', 'hash.c', 'nvrtc_api.c', 'settings.c', 'symbols.c',
+  'table.c', 'text.c', 'thread.c',
+  include_directories: project_inc, dependencies: base_deps)
+base_dep = declare_dependency(link_with: base_lib, include_directories: project_inc,
+  dependencies: base_deps)

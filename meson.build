@@ -1,0 +1,59 @@
+project('concordia', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+  '-Wvla', '-Wformat=2', '-Wno-format-nonliteral', language: 'c')
+
+# Sources include each other by folder, as in "store/store.h". Examples get public_inc alone.
+public_inc = include_directories('include')
+project_inc = [include_directories('.'), public_inc]
+
+# What must stay off the loader's search path: softgpu and the example engine.
+private_dir = get_option('libdir') / 'concordia'
+
+threads_dep = dependency('threads')
+dl_dep = cc.find_library('dl', required: false)
+m_dep = cc.find_library('m', required: false)
+jansson_dep = dependency('jansson')
+# xxHash is compiled in, so that the runtime needs nothing but libc.
+xxhash_dep = dependency('libxxhash', version: '>= 0.8').partial_dependency(
+  compile_args: true, includes: true)
+
+# Only CUDA's headers are needed to build; the driver and NVRTC are opened at run time.
+cuda_root = get_option('toolkit')
+if cuda_root == ''
+  cuda_root = run_command('tools/find-cuda.sh', meson.project_build_root(),
+                          check: false).stdout().strip()
+endif
+if cuda_root == '' or not fs.exists(cuda_root / 'include/cuda.h')
+  error('cuda.h was not found. Pass -Dtoolkit=DIR, or run `make`, which fetches it.')
+endif
+cuda_dep = declare_dependency(
+  compile_args: cuda_root == '/usr' ? [] : ['-isystem', cuda_root / 'include'])
+
+# embed.process('a/b.cu') defines `const char embedded_b_cu[]`, the file's text.
+embed = generator(find_program('tools/embed.sh'),
+  output: '@PLAINNAME@.c', arguments: ['@INPUT@', '@OUTPUT@'])
+
+install_headers('include/concordia.h')
+
+subdir('base')
+subdir('store')
+subdir('ringbuf')
+subdir('jit')
+subdir('pkernel')
+subdir('ckpt')
+subdir('recovery')
+subdir('api')
+subdir('interpose')
+subdir('tools/softgpu')
+subdir('examples')
+subdir('tools/ckptctl')
+subdir('tools/bench')
+subdir('tests')

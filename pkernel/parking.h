@@ -1,0 +1,23 @@
+/*
+ * Getting the resident executors out of the way. Many driver calls wait for every kernel in the
+ * context; whoever makes one brackets it with these. None of them calls the driver or waits for it.
+ */
+#ifndef PKERNEL_PARKING_H
+#define PKERNEL_PARKING_H
+
+#include <stdint.h>
+
+/* Every executor serves the gates it has accepted and leaves, until all parks have ended. */
+void parking_begin(void);
+void parking_end(void);
+
+/* Declares that the program's calls are bracketed, without which `auto` never goes resident. */
+void parking_announce(void);
+
+/* Parks for good: a cooperative grid may need every SM at any time from now on. */
+void parking_forbid_residence(void);
+
+/* Feeds the module_loads counter. */
+void parking_count_module_load(void);
+
+#endif

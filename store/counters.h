@@ -1,0 +1,47 @@
+/*
+ * What a store's writer publishes about itself, for `ckptctl` to read while it runs or after it has
+ * died. Each writer starts them at zero. Their order is part of the format: only ever append.
+ */
+#ifndef STORE_COUNTERS_H
+#define STORE_COUNTERS_H
+
+#define STORE_COUNTERS(X)                                                                      \
+    X(OPENED_AT_NS, "opened_at_ns", "monotonic time at which the writer opened the store")     \
+    X(OPENED_EPOCH, "opened_epoch", "newest sealed epoch at that time")                        \
+    X(OPENED_STEP, "opened_step", "that epoch's step")                                         \
+    X(RESTORES, "restores", "restores and reads that completed")                               \
+    X(RESTORED_BYTES, "restored_bytes", "bytes that they returned")                            \
+    X(RESTORE_NS, "restore_ns", "time that they took")                                         \
+    X(COMMITS, "commits", "commits accepted")                                                  \
+    X(FIRST_STEP, "first_step", "step of the first commit")                                    \
+    X(COMMITTED_STEP, "committed_step", "step of the latest commit, sealed or not")            \
+    X(SEALED, "sealed", "commits sealed")                                                      \
+    X(SEALED_EPOCH, "sealed_epoch", "newest epoch that a ticket may have reported sealed")     \
+    X(SEALED_STEP, "sealed_step", "that epoch's step")                                         \
+    X(FIRST_SEALED_AT_NS, "first_sealed_at_ns", "monotonic time of this writer's first seal")  \
+    X(SEALED_AT_NS, "sealed_at_ns", "monotonic time of its latest")                            \
+    X(VOIDED, "voided", "commits accepted but not sealed")                                     \
+    X(REFUSED, "refused", "commits and changes refused")                                       \
+    X(REFUSED_FULL, "refused_full", "epochs refused or void for lack of room")                 \
+    X(PAYLOAD_BYTES, "payload_bytes", "object bytes in sealed epochs")                         \
+    X(LOGGED_BYTES, "logged_bytes", "room that they took, with records and padding")           \
+    X(BOUNCED_BYTES, "bounced_bytes", "device bytes that the CPU had to copy into the log")    \
+    X(RESIDENT_COMMITS, "resident_commits", "commits staged by the resident executor")         \
+    X(INLINE_COMMITS, "inline_commits", "commits staged by kernels in the program's stream")   \
+    X(EXECUTOR_LAUNCHES, "executor_launches", "launches of the resident executor")             \
+    X(EXITS_PARKED, "exits_parked", "times it left for a driver call that may wait")           \
+    X(EXITS_SWAPPED, "exits_swapped", "times it left for a new generation of handlers")        \
+    X(EXITS_LIFETIME, "exits_lifetime", "times it left at the end of its lifetime")            \
+    X(EXITS_IDLE, "exits_idle", "times it left for lack of work")                              \
+    X(EXITS_WATCHDOG, "exits_watchdog", "times it left after the watchdog had given up on it") \
+    X(WATCHDOG_TRIPS, "watchdog_trips", "times the watchdog voided epochs and opened gates")   \
+    X(MODULE_LOADS, "module_loads", "modules that the preload library saw the program load")
+
+enum counter {
+#define X(id, name, meaning) COUNTER_##id,
+    STORE_COUNTERS(X)
+#undef X
+    COUNTER_COUNT
+};
+
+#endif

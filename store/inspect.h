@@ -1,0 +1,40 @@
+/* Looking at a store from outside: no lock, no CUDA, and safe beside its writer. */
+#ifndef STORE_INSPECT_H
+#define STORE_INSPECT_H
+
+#include <concordia.h>
+#include <stdbool.h>
+
+#include "store/counters.h"
+
+struct store_activity {
+    uint64_t generation; /* writers that have opened the store; the counters are the last one's */
+    bool writer_alive;
+    int writer_pid; /* the last writer's */
+    uint64_t counters[COUNTER_COUNT];
+};
+
+struct store_summary {
+    char identity[CONCORDIA_IDENTITY_MAX + 1];
+    uint32_t format_version;
+    bool in_memory; /* on tmpfs, rather than in a disk file's page cache */
+    uint64_t capacity, used_bytes, live_bytes, object_count;
+    struct concordia_point sealed;
+    uint64_t sealed_wall_ns;
+    struct store_activity activity;
+};
+
+/* Reads the header alone, so it is cheap enough to poll. CONCORDIA_NOT_FOUND: no store yet. */
+int store_peek(const char *path, struct store_activity *activity);
+
+/* Also reads and checks the journal. */
+int store_inspect(const char *path, struct store_summary *summary);
+
+/* This user's store for a command (NULL: our own) run from this folder. The caller frees `path`. */
+int store_default_path(char *const argv[], char **path);
+
+#define STORE_DEFAULT_ROOT "/dev/shm"
+#define STORE_DEFAULT_CAPACITY (UINT64_C(1) << 30) /* or half the free room, if that is less */
+#define STORE_MIN_CAPACITY (UINT64_C(1) << 20)
+
+#endif

@@ -1,0 +1,22 @@
+check_dep = dependency('check', required: get_option('tests'))
+if not check_dep.found()
+  subdir_done()
+endif
+
+support_lib = static_library('support', 'support/support.c',
+  include_directories: project_inc, dependencies: check_dep)
+support_dep = declare_dependency(link_with: support_lib, include_directories: project_inc,
+  dependencies: check_dep)
+
+# Tests get softgpu from the loader's path alone, so the same programs can run on a real driver.
+test_env = {
+  'LD_LIBRARY_PATH': meson.project_build_root() / 'tools/softgpu',
+  'XDG_CACHE_HOME': meson.project_build_root() / 'test-cache',
+}
+
+subdir('softgpu')
+subdir('core')
+subdir('preload')
+subdir('llm')
+subdir('ckptctl')
+subdir('kit')
