@@ -1,0 +1,16 @@
+# Installed, ckptctl finds its parts by paths relative to itself, so that the prefix can be moved.
+ckptctl_config = configuration_data()
+foreach name, folder : {'BINDIR_TO_LIBDIR': get_option('libdir'), 'BINDIR_TO_PRIVATE_DIR': private_dir}
+  ckptctl_config.set_quoted(name, run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+    '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / folder,
+    check: true).stdout().strip())
+endforeach
+ckptctl_config.set10('SANITIZED_BUILD', get_option('b_sanitize').contains('address'))
+configure_file(output: 'config.h', configuration: ckptctl_config)
+
+ckptctl_exe = executable('ckptctl',
+  'main.c', 'command.c', 'output.c', 'parts.c', 'environment.c', 'process.c', 'watch.c', 'device.c',
+  'run.c', 'drill.c', 'status.c', 'doctor.c',
+  'drill/attempt.c', 'drill/plan.c', 'drill/rounds.c', 'drill/verdict.c', 'drill/show.c',
+  'drill/report_json.c', 'drill/report_junit.c', 'drill/report_text.c',
+  dependencies: [base_dep, store_dep, jansson_dep], install: true)

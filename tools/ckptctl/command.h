@@ -1,0 +1,57 @@
+/* A subcommand: its options, its help, and how a command line is checked against them. */
+#ifndef CKPTCTL_COMMAND_H
+#define CKPTCTL_COMMAND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The statuses from CONCORDIA_NOT_FOUND to CONCORDIA_LOCKED are exit codes too. */
+#define EXIT_USAGE 2
+
+struct value_type {
+    const char *placeholder; /* in the help; NULL for a switch */
+    const char *wanted;      /* completes "must be ..." */
+    bool (*read)(const char *text, void *value);
+};
+
+extern const struct value_type switch_type;  /* bool */
+extern const struct value_type path_type;    /* const char * */
+extern const struct value_type count_type;   /* uint64_t, at most INT64_MAX */
+extern const struct value_type size_type;    /* uint64_t bytes, enough for a store */
+extern const struct value_type seconds_type; /* uint64_t nanoseconds */
+
+struct command_option {
+    const char *name;
+    const struct value_type *type;
+    void *value;
+    const char *help;
+};
+
+enum operands {
+    OPERANDS_NONE,
+    OPERANDS_STORE,           /* exactly one, before or after the options */
+    OPERANDS_PROGRAM,         /* the first word that is not an option starts a command line */
+    OPERANDS_PROGRAM_OPTIONAL /* the same, or nothing */
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *description;
+    const struct command_option *options; /* ends at an entry with no name */
+    enum operands operands;
+    int (*run)(char **operands); /* returns the exit code */
+};
+
+extern const struct command run_command, drill_command, status_command, doctor_command;
+
+/* Reads the options in `argv`, whose first word is the command's name, and runs it. */
+int command_execute(const struct command *command, int argc, char **argv);
+
+/* Explains a wrong command line, and returns EXIT_USAGE. `command` may be NULL. */
+int usage_error(const struct command *command, const char *message);
+
+/* Prints the last error if `status` is one, and returns its exit code. */
+int exit_code(int status);
+
+#endif

@@ -1,0 +1,136 @@
+/* ckptctl drill: its options, its private store and its reports. The work is done in drill/. */
+#include <ftw.h>
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "base/util.h"
+#include "store/inspect.h"
+#include "tools/ckptctl/command.h"
+#include "tools/ckptctl/drill/attempt.h"
+#include "tools/ckptctl/drill/report.h"
+#include "tools/ckptctl/environment.h"
+#include "tools/ckptctl/parts.h"
+
+#define FOLDER_TEMPLATE STORE_DEFAULT_ROOT "/concordia-drill-XXXXXX"
+#define ENGINE_STORE_BYTES (16 * MIB) /* ample for the tiny model, and quick to create */
+
+static struct drill_options options = {.kills = 10, .seed = 1, .stall_ns = 300 * NS_PER_S};
+
+static bool read_kind(const char *text, void *kinds)
+{
+    for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+        if (strcmp(text, kind_names[kind]) == 0) {
+            *(unsigned *)kinds |= KIND_BIT(kind);
+            return true;
+        }
+    return false;
+}
+
+static const struct value_type kind_type = {
+    "KIND", "kill, kill-commit, kill-restore, device-error or hang", read_kind};
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    (void)info, (void)type, (void)place;
+    if (remove(path) != 0)
+        say("cannot remove %s", path);
+    return 0;
+}
+
+static void perform_in_private_store(struct drill *drill)
+{
+    char folder[] = FOLDER_TEMPLATE, store[sizeof folder + sizeof "/store"];
+    /* Signals are caught first, so that none can come between making the folder and removing it. */
+    int status = supervisor_begin();
+    if (!status && !mkdtemp(folder))
+        status = fail_errno("cannot create a folder in " STORE_DEFAULT_ROOT);
+    if (!drill_check(drill, status))
+        return;
+    snprintf(store, sizeof store, "%s/store", folder);
+    drill->store = store;
+    if (drill_check(drill, environment_set("CONCORDIA_STORE", store)))
+        drill_perform(drill);
+    drill->store = NULL;
+    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+static int prepare_engine(const struct settings *settings, char path[PATH_MAX])
+{
+    if (!options.size && !settings->size)
+        options.size = ENGINE_STORE_BYTES;
+    int count, status = part_find(PART_ENGINE, path);
+    if (!status && !options.softgpu && device_start_driver(false, &count))
+        return fail(CONCORDIA_UNSUPPORTED, "%s. With no GPU, pass --softgpu", error_message());
+    return status;
+}
+
+static int write_reports(struct drill *drill, FILE *junit)
+{
+    int status = CONCORDIA_OK;
+    if (options.json)
+        status = report_json(drill);
+    else
+        report_text(drill);
+    if (!junit)
+        return status;
+    report_junit(drill, junit);
+    bool failed = ferror(junit);
+    return fclose(junit) != 0 || failed ? fail_errno("cannot write %s", options.junit) : status;
+}
+
+static int run_drill(char **argv)
+{
+    if (options.kills == 0)
+        return usage_error(&drill_command, "--kills must be at least 1");
+    if (options.show && options.json)
+        return usage_error(&drill_command, "--show and --json both need standard output");
+    struct settings settings;
+    int status = settings_read(&settings);
+    if (status)
+        return exit_code(status);
+    FILE *junit = options.junit ? fopen(options.junit, "we") : NULL;
+    if (options.junit && !junit)
+        return exit_code(fail_errno("cannot write %s", options.junit));
+
+    char engine[PATH_MAX] = "concordia-llm", *engine_argv[] = {engine, NULL};
+    struct drill drill = {&options, argv[0] ? argv : engine_argv, .began_at = clock_now()};
+    if ((argv[0] || drill_check(&drill, prepare_engine(&settings, engine))) &&
+        drill_check(&drill, environment_prepare(options.size, options.softgpu)))
+        perform_in_private_store(&drill);
+
+    int code = exit_code(write_reports(&drill, junit));
+    attempt_free(&drill.undisturbed);
+    free(drill.outcomes);
+    free(drill.failure.detail);
+    if (drill.stop_signal)
+        supervisor_die(drill.stop_signal);
+    return drill.failure.cause ? EXIT_FAILURE : code;
+}
+
+const struct command drill_command = {
+    .name = "drill",
+    .summary = "kill a program again and again, and check that it resumes exactly",
+    .description =
+        "Runs COMMAND once undisturbed, then again under faults, restarting it after each. Fails\n"
+        "if its final standard output differs, a sealed epoch is lost, or it merely starts over.\n"
+        "With no COMMAND, drills the example engine on a tiny model.",
+    .options =
+        (const struct command_option[]){
+            {"kills", &count_type, &options.kills, "deliver N faults (default: 10)"},
+            {"seed", &count_type, &options.seed, "seed for their kinds and moments (default: 1)"},
+            {"fault", &kind_type, &options.kinds,
+             "kill, kill-commit, kill-restore, device-error or hang;\n"
+             "may be repeated (default: all that can reach the program)"},
+            {"size", &size_type, &options.size, "the size of the temporary store"},
+            {"stall-timeout", &seconds_type, &options.stall_ns,
+             "fail if nothing is sealed for S seconds (default: 300)"},
+            {"softgpu", &switch_type, &options.softgpu, "emulate a GPU on the CPU"},
+            {"show", &switch_type, &options.show,
+             "stream the program's output, and space the faults evenly"},
+            {"json", &switch_type, &options.json, "print the report as JSON"},
+            {"junit", &path_type, &options.junit, "also write the report there, as JUnit XML"},
+            {0},
+        },
+    .operands = OPERANDS_PROGRAM_OPTIONAL,
+    .run = run_drill,
+};

@@ -1,0 +1,91 @@
+#include "tools/ckptctl/drill/plan.h"
+
+#include "base/hash.h"
+#include "base/util.h"
+
+#define MOST_MISSES 10
+
+const char *const kind_names[KIND_COUNT] = {"kill", "kill-commit", "kill-restore", "device-error",
+                                            "hang"};
+
+static uint64_t random_below(struct planner *planner, uint64_t bound)
+{
+    planner->random = hash64(&planner->random, sizeof planner->random, 0);
+    return bound ? planner->random % bound : 0;
+}
+
+static unsigned pick_weighted(struct planner *planner, const unsigned *weights, unsigned count)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; i < count; i++)
+        total += weights[i];
+    uint64_t ticket = random_below(planner, total);
+    unsigned index = 0;
+    for (; index + 1 < count && ticket >= weights[index]; index++)
+        ticket -= weights[index];
+    return index;
+}
+
+/* Each kind comes once before any comes twice. Then plain kills lead, as they can land anywhere. */
+static enum kind choose_kind(struct planner *planner, struct position position)
+{
+    unsigned weights[KIND_COUNT] = {6, 2, 2, 1, 1};
+    unsigned candidates = planner->owed ? planner->owed : planner->kinds;
+    if (position.store_empty && candidates != KIND_BIT(KIND_KILL_RESTORE))
+        candidates &= ~KIND_BIT(KIND_KILL_RESTORE);
+    for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+        if (!(candidates & KIND_BIT(kind)))
+            weights[kind] = 0;
+    return (enum kind)pick_weighted(planner, weights, KIND_COUNT);
+}
+
+static enum phase choose_phase(struct planner *planner, struct position position)
+{
+    if (planner->evenly || (position.store_empty && position.must_leave_epoch))
+        return PHASE_STEP;
+    /* No step is left after a kill in the exit, so only a round's last fault goes there. */
+    unsigned weights[PHASE_COUNT] = {1, 1, 4, position.faults_left == 1 ? 6 : 0};
+    return (enum phase)pick_weighted(planner, weights, PHASE_COUNT);
+}
+
+/* A commit, counted from 1, that leaves the round's other faults their share on average. */
+static uint64_t choose_commit(struct planner *planner, struct position position, enum kind kind)
+{
+    uint64_t share = position.commits_left / (position.faults_left + 1);
+    uint64_t commit = planner->evenly ? share : 1 + random_below(planner, 2 * share);
+    uint64_t earliest = position.store_empty && position.must_leave_epoch ? 2 : 1;
+    commit = max_u64(commit >> planner->misses[kind], earliest);
+    return max_u64(1, min_u64(commit, position.commits_left));
+}
+
+struct plan planner_choose(struct planner *planner, struct position position)
+{
+    struct plan plan = {.kind = choose_kind(planner, position), .phase = PHASE_STEP};
+    if (plan.kind == KIND_KILL_RESTORE && !position.store_empty) {
+        plan.at = 1 + random_below(planner, planner->pieces);
+        return plan;
+    }
+    if (plan.kind == KIND_KILL_RESTORE) {
+        plan.kind = KIND_KILL;
+        plan.preparatory = true;
+    } else if (plan.kind == KIND_KILL) {
+        plan.phase = choose_phase(planner, position);
+    }
+    plan.at = choose_commit(planner, position, plan.kind);
+
+    /* Drawn as a fraction, so that a seed's later choices do not depend on measured times. */
+    uint64_t thousandths = random_below(planner, 1000);
+    plan.delay_ns =
+        (planner->phase_ns[plan.phase] * thousandths / 1000) >> planner->misses[plan.kind];
+    return plan;
+}
+
+bool planner_learn(struct planner *planner, const struct plan *plan, bool fired)
+{
+    if (plan->kind == KIND_KILL_RESTORE)
+        planner->pieces = fired ? max_u64(planner->pieces, 2 * plan->at) : plan->at / 2;
+    if (fired && !plan->preparatory)
+        planner->owed &= ~KIND_BIT(plan->kind);
+    planner->misses[plan->kind] = fired ? 0 : planner->misses[plan->kind] + 1;
+    return planner->misses[plan->kind] < MOST_MISSES;
+}

@@ -1,0 +1,60 @@
+/* Choosing the next fault and its moment, from a seed and from how the program has behaved. */
+#ifndef CKPTCTL_DRILL_PLAN_H
+#define CKPTCTL_DRILL_PLAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The drill sends the first itself. The rest it asks of the runtime, by CONCORDIA_FAULT. */
+enum kind {
+    KIND_KILL,
+    KIND_KILL_COMMIT,
+    KIND_KILL_RESTORE,
+    KIND_DEVICE_ERROR,
+    KIND_HANG,
+    KIND_COUNT
+};
+
+#define KIND_BIT(kind) (1u << (kind))
+
+extern const char *const kind_names[KIND_COUNT];
+
+/* The parts of a program's life. */
+enum phase {
+    PHASE_START_UP, /* until it opens the store */
+    PHASE_RESTORE,  /* from there to its first commit */
+    PHASE_STEP,
+    PHASE_EXIT, /* from its last seal */
+    PHASE_COUNT
+};
+
+struct plan {
+    enum kind kind;
+    uint64_t at;       /* the commit or piece; for a kill in a step, the seals to let pass */
+    enum phase phase;  /* a kill's */
+    uint64_t delay_ns; /* into that phase */
+    bool preparatory;  /* only there to give kill-restore something to restore; not counted */
+};
+
+struct planner {
+    uint64_t random;
+    unsigned kinds, owed; /* KIND_BITs: those allowed, and those of them not yet delivered */
+    bool evenly;          /* at equal distances, and only in steps */
+    uint64_t phase_ns[PHASE_COUNT]; /* how long each took when last seen */
+    uint64_t pieces;                /* a guess at how many a restore has */
+    unsigned misses[KIND_COUNT];    /* since the kind last fired */
+};
+
+/* Where a round stands. */
+struct position {
+    uint64_t commits_left, faults_left; /* the latter is at least 1 */
+    bool store_empty;
+    bool must_leave_epoch; /* the drill has not seen the program resume yet */
+};
+
+struct plan planner_choose(struct planner *planner, struct position position);
+
+/* False: that kind has now missed so often that the program must be out of its reach. */
+bool planner_learn(struct planner *planner, const struct plan *plan, bool fired);
+
+#endif

@@ -1,0 +1,101 @@
+/* The report for programs. docs/operations.md lists its fields. */
+#include "base/clock.h"
+#include "tools/ckptctl/drill/report.h"
+
+static json_t *count_if(bool known, uint64_t value)
+{
+    return known ? json_count(value) : json_null();
+}
+
+static json_t *seconds_or_null(uint64_t ns)
+{
+    return ns ? json_seconds(ns) : json_null();
+}
+
+static json_t *ratio(uint64_t amount, uint64_t unit)
+{
+    return unit ? json_real((double)amount / (double)unit) : json_null();
+}
+
+static json_t *outcome_json(const struct outcome *outcome)
+{
+    static const char *const phases[PHASE_COUNT] = {"start-up", "restore", "step", "exit"};
+    json_t *fault = json_object();
+    json_object_set_new(fault, "kind", json_text(kind_names[outcome->plan.kind]));
+    json_object_set_new(fault, "counted", json_boolean(outcome->number));
+    json_object_set_new(fault, "round", json_count(outcome->round));
+    json_object_set_new(fault, "phase", json_text(phases[outcome->phase]));
+    json_object_set_new(fault, "step", count_if(outcome->committed, outcome->step));
+    json_object_set_new(fault, "resumed_epoch", count_if(outcome->resumed, outcome->resumed_epoch));
+    json_object_set_new(fault, "steps_lost", count_if(outcome->resumed, outcome->steps_lost));
+    json_object_set_new(fault, "next_step_seconds", seconds_or_null(outcome->next_step_ns));
+    if (outcome->plan.kind == KIND_HANG)
+        json_object_set_new(fault, "carried_on", json_boolean(outcome->carried_on));
+    return fault;
+}
+
+/* Only the counters that can be added up: the others are times, steps and epochs. */
+static json_t *totals_json(const uint64_t *totals)
+{
+    static const char *const positions[] = {
+        "opened_at_ns", "opened_epoch", "opened_step",        "first_step",   "committed_step",
+        "sealed_epoch", "sealed_step",  "first_sealed_at_ns", "sealed_at_ns", NULL};
+    json_t *counters = json_counters(totals);
+    for (const char *const *name = positions; *name; name++)
+        json_object_del(counters, *name);
+    return counters;
+}
+
+static json_t *device_json(const struct device *device)
+{
+    if (!device->name[0])
+        return json_null();
+    const char *kind = device->emulated ? "softgpu" : device->major ? "gpu" : "unknown";
+    return json_pack("{ss so}", "kind", kind, "name", json_text(device->name));
+}
+
+static json_t *failure_json(const struct failure *failure)
+{
+    if (!failure->cause)
+        return json_null();
+    return json_pack("{ss so so}", "cause", failure->cause, "message", json_text(failure->message),
+                     "detail", json_text(failure->detail));
+}
+
+static json_t *undisturbed_json(const struct attempt *attempt)
+{
+    uint64_t duration = attempt->ended_at ? attempt->ended_at - attempt->watch.began_at : 0;
+    return json_pack("{so so so}", "seconds", seconds_or_null(duration), "output_bytes",
+                     json_count(attempt->output.length), "counters",
+                     json_counters(attempt->watch.counters));
+}
+
+int report_json(const struct drill *drill)
+{
+    json_t *command = json_array(), *faults = json_array(), *report = json_object();
+    for (char **word = drill->argv; *word; word++)
+        json_array_append_new(command, json_text(*word));
+    for (size_t i = 0; i < drill->outcome_count; i++)
+        json_array_append_new(faults, outcome_json(&drill->outcomes[i]));
+
+    uint64_t logged = drill->totals[COUNTER_LOGGED_BYTES];
+    json_object_set_new(report, "passed", json_boolean(!drill->failure.cause));
+    json_object_set_new(report, "failure", failure_json(&drill->failure));
+    json_object_set_new(report, "command", command);
+    json_object_set_new(report, "seed", json_count(drill->options->seed));
+    json_object_set_new(report, "device", device_json(&drill->device));
+    json_object_set_new(report, "seconds", json_seconds(clock_now() - drill->began_at));
+    json_object_set_new(report, "rounds", json_count(drill->rounds));
+    json_object_set_new(report, "faults_delivered", json_count(drill->delivered));
+    json_object_set_new(report, "faults_missed", json_count(drill->missed));
+    json_object_set_new(report, "median_next_step_seconds",
+                        seconds_or_null(report_median_next_step(drill)));
+    json_object_set_new(report, "logged_bytes_per_step",
+                        ratio(logged, drill->totals[COUNTER_SEALED]));
+    json_object_set_new(report, "logged_over_payload",
+                        ratio(logged, drill->totals[COUNTER_PAYLOAD_BYTES]));
+    json_object_set_new(report, "totals", totals_json(drill->totals));
+    json_object_set_new(report, "undisturbed", undisturbed_json(&drill->undisturbed));
+    json_object_set_new(report, "faults", faults);
+    return print_json(report);
+}

@@ -1,0 +1,14 @@
+/* The variables that put a program under Concordia. They are set here, for children to inherit. */
+#ifndef CKPTCTL_ENVIRONMENT_H
+#define CKPTCTL_ENVIRONMENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Adds to the loader's variables, and sets CONCORDIA_SIZE unless `size` is 0. */
+int environment_prepare(uint64_t size, bool softgpu);
+
+/* NULL removes the variable. */
+int environment_set(const char *name, const char *value);
+
+#endif

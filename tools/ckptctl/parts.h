@@ -1,0 +1,15 @@
+/* The files that come with ckptctl, found from where it lies: in a build tree, or installed. */
+#ifndef CKPTCTL_PARTS_H
+#define CKPTCTL_PARTS_H
+
+#include <limits.h>
+
+enum part {
+    PART_PRELOAD,
+    PART_SOFTGPU,
+    PART_ENGINE
+};
+
+int part_find(enum part part, char path[PATH_MAX]);
+
+#endif

@@ -1,0 +1,24 @@
+/* Following one life of a program through the counters in its store. */
+#ifndef CKPTCTL_WATCH_H
+#define CKPTCTL_WATCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "store/counters.h"
+
+struct watch {
+    const char *store;
+    uint64_t began_at, polled_at;
+    bool opened;                      /* a writer has opened the store since the watch began */
+    uint64_t generation;              /* that writer's */
+    uint64_t counters[COUNTER_COUNT]; /* its counters as last seen; zero until then */
+    uint64_t quiet_ns; /* since the latest of the beginning, the opening and a seal */
+};
+
+void watch_begin(struct watch *watch, const char *store);
+
+/* Looks again. False: the store is missing or unreadable. */
+bool watch_poll(struct watch *watch);
+
+#endif
