@@ -1,0 +1,38 @@
+# The everyday commands. Each installs what it lacks, and says so. meson does the building, and
+# packagers need nothing else: meson setup build && meson install -C build
+
+MODEL = build/models/SmolLM2-135M-Instruct
+
+.PHONY: all demo test test-model drill lint sanitize gpu-kit clean
+.NOTPARALLEL:
+
+all:
+	@tools/build.sh build
+
+demo: all
+	@tools/demo.sh build
+
+test: all
+	@tools/run-tests.sh build
+
+test-model: all
+	@tools/test-model.sh build $(MODEL)
+
+drill: all
+	build/tools/ckptctl/ckptctl drill --softgpu --kills 200
+
+lint:
+	@tools/build.sh build/lint -Dwerror=true
+	@tools/lint.sh build/lint
+
+sanitize:
+	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
+	@tools/run-tests.sh build/sanitize
+
+gpu-kit: all
+	@ninja -C build pack-gpu-kit
+
+# Keeps the downloads.
+clean:
+	[ ! -d build ] || find build/ -mindepth 1 -maxdepth 1 \
+		! -name cuda ! -name models ! -name venv -exec rm -rf {} +

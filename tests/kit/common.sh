@@ -1,0 +1,24 @@
+# shellcheck shell=sh
+# What these tests share: a scratch folder that is removed at the end, and ways to fail.
+set -eu
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+# Usage: expect FILE EXTENDED_REGULAR_EXPRESSION...
+expect() {
+    file=$1
+    shift
+    for pattern; do
+        grep -qE -- "$pattern" "$file" || {
+            cat "$file"
+            fail "no line above matches: $pattern"
+        }
+    done
+}

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Sets up what is missing, then builds. Usage, from the top folder: build.sh FOLDER [MESON_OPTION...]
+set -eu
+. tools/need.sh
+folder=$1
+shift
+
+need_packages cc=gcc h:stdio.h=libc6-dev meson=meson ninja=ninja-build pkg-config=pkg-config \
+    pc:check=check pc:jansson=libjansson-dev pc:libxxhash=libxxhash-dev \
+    pc:libpcre2-8=libpcre2-dev curl=curl jq=jq \
+    /etc/ssl/certs/ca-certificates.crt=ca-certificates
+tools/fetch-cuda.sh
+
+# A toolkit may have come or gone since the folder was configured.
+toolkit=$(tools/find-cuda.sh "$PWD/build")
+set -- -Dtests=enabled -Dtoolkit="$toolkit" "$@"
+if [ ! -f "$folder/build.ninja" ]; then
+    meson setup "$folder" "$@"
+elif ! grep -qxF "toolkit = $toolkit" "$folder/meson-private/cmd_line.txt"; then
+    meson setup --reconfigure "$folder" "$@"
+fi
+ninja -C "$folder"

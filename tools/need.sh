@@ -1,0 +1,60 @@
+# shellcheck shell=sh
+# Installing what is missing, and nothing else. Sourced by scripts that run from the top folder.
+
+venv=build/venv
+
+die() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+# Whether we have one thing: a command, a /path, pc:LIBRARY, h:HEADER or py:MODULE.
+have() {
+    case $1 in
+    pc:*) pkg-config --exists "${1#*:}" ;;
+    h:*) echo "#include <${1#*:}>" | cc -E - ;;
+    py:*) python3 -c "import ${1#*:}" ;;
+    /*) test -e "$1" ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+apt_get() {
+    set -- env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
+    [ "$(id -u)" = 0 ] || set -- sudo "$@"
+    "$@" >/dev/null
+}
+
+# Each argument is THING=PACKAGE: what `have` looks for, and the Debian package that brings it.
+need_packages() {
+    missing=
+    for pair; do
+        have "${pair%=*}" || missing="$missing ${pair#*=}"
+    done
+    [ -n "$missing" ] || return 0
+
+    have apt-get || die "please install your system's equivalents of these Debian packages:$missing"
+    by_hand="Run this as root, then try again: apt-get install$missing"
+    [ "$(id -u)" = 0 ] || have sudo || die "packages are missing, and there is no sudo. $by_hand"
+    echo "Installing with apt-get:$missing"
+    # One unreachable source fails the update, but seldom the install.
+    apt_get update || true
+    # shellcheck disable=SC2086 # a list of package names
+    apt_get install -y --no-install-recommends $missing || die "the install failed. $by_hand"
+}
+
+# pip, in an environment of our own under build/.
+venv_pip() {
+    if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+        need_packages python3=python3 py:ensurepip=python3-venv
+        python3 -m venv --clear "$venv" || die "cannot make a Python environment in $venv"
+    fi
+    "$venv/bin/python" -m pip --disable-pip-version-check "$@"
+}
+
+# Each argument is a pip requirement.
+need_wheels() {
+    [ -d "$venv" ] && venv_pip install --quiet --no-index "$@" 2>/dev/null && return 0
+    echo "Installing with pip into $venv: $*"
+    venv_pip install --quiet "$@" || die "cannot install $*"
+}

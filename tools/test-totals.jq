@@ -1,0 +1,30 @@
+# Turns meson's testlog.json into a list of skips and a line of totals. A Check program counts as
+# its test cases, any other program as one test, and every "SKIP: " line as a skip.
+
+def lines: "\(.stdout // "")\n\(.stderr // "")" | split("\n")[];
+
+def skips:
+    [lines | select(startswith("SKIP: ")) | ltrimstr("SKIP: ")] as $reasons
+    | if .result == "SKIP" and $reasons == [] then ["no reason given"] else $reasons end;
+
+def check_totals:
+    [lines | capture("^[0-9]+%: Checks: (?<run>[0-9]+), Failures: (?<failures>[0-9]+), Errors: (?<errors>[0-9]+)")
+     | map_values(tonumber)] | last;
+
+def totals:
+    (skips | length) as $skipped
+    | check_totals as $check
+    | (if .result | IN("OK", "SKIP", "EXPECTEDFAIL") then 0 else 1 end) as $program_failed
+    | if $check then
+          # A program can fail although its cases passed, and Check counts a skipped case as passed.
+          ($check.failures + $check.errors) as $failed
+          | {passed: ([$check.run - $failed - $skipped, 0] | max),
+             failed: ([$failed, $program_failed] | max)}
+      else
+          {passed: (if .result == "SKIP" then 0 else 1 - $program_failed end),
+           failed: $program_failed}
+      end
+    | .skipped = $skipped;
+
+(.[] | .name as $name | skips[] | "SKIP: \($name): \(.)"),
+(map(totals) | "\(map(.passed) | add) passed, \(map(.failed) | add) failed, \(map(.skipped) | add) skipped")
