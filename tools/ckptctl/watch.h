@@ -5,11 +5,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "store/counters.h"
+#include "store/inspect.h"
 
 struct watch {
     const char *store;
     uint64_t began_at, polled_at;
+    struct store_activity before;     /* as the watch began */
     bool opened;                      /* a writer has opened the store since the watch began */
     uint64_t generation;              /* that writer's */
     uint64_t counters[COUNTER_COUNT]; /* its counters as last seen; zero until then */
@@ -18,7 +19,7 @@ struct watch {
 
 void watch_begin(struct watch *watch, const char *store);
 
-/* Looks again. False: the store is missing or unreadable. */
-bool watch_poll(struct watch *watch);
+/* Looks again. A store that is missing or unreadable changes nothing. */
+void watch_poll(struct watch *watch);
 
 #endif

@@ -1,0 +1,54 @@
+#!/bin/sh
+# Kills a language model twice in mid-sentence, and shows it carrying on with the same text.
+# Usage: demo.sh BUILD_DIR
+set -eu
+
+if [ $# -ne 1 ] || [ ! -x "$1/tools/ckptctl/ckptctl" ]; then
+    echo "Usage: demo.sh BUILD_DIR, where Concordia has been built. Or run: make demo" >&2
+    exit 2
+fi
+ckptctl=$1/tools/ckptctl/ckptctl
+engine=$1/examples/llm/concordia-llm
+model=$1/models/SmolLM2-135M-Instruct
+report=$1/demo-report.json
+prompt='Why does a lighthouse keeper write a log?'
+
+if "$(dirname "$0")/fetch-model.sh" "$model"; then
+    model_name=SmolLM2-135M-Instruct
+    set -- --model "$model" --chat --temperature 0 --tokens 60
+else
+    model_name='a tiny one with random weights, as the real one could not be fetched'
+    set -- --tokens 60
+fi
+
+# The doctor names the devices only if a driver works.
+device=$("$ckptctl" doctor | sed -n 's/^devices  *ok  *\([^;]*\).*/\1/p')
+softgpu=
+if [ -z "$device" ]; then
+    device='softgpu, which emulates a GPU on the CPU, as this machine has none'
+    softgpu=--softgpu
+fi
+
+cat <<END
+
+Concordia logs each token's KV cache as the model writes it. Here a model answers
+twice: first in peace, then while being killed. Each new process restores the log,
+prints what had been said, and takes up the sentence where it broke off.
+
+    model    $model_name
+    device   $device
+    prompt   $prompt
+
+END
+
+"$ckptctl" drill --show --kills 2 --fault kill --size 64M ${softgpu:+"$softgpu"} -- \
+    "$engine" --prompt "$prompt" --report "$report" "$@"
+
+# Steps that read the prompt hold several tokens, so this comes from the engine's own count.
+awk -F '[":, ]+' '{ figure[$2] = $3 }
+    END {
+        if (figure["tokens_processed"] > 0)
+            printf "Each token cost %.1f KiB of log, for %.1f KiB of KV cache.\n",
+                figure["logged_bytes"] / figure["tokens_processed"] / 1024,
+                figure["kv_bytes_per_token"] / 1024
+    }' "$report"
