@@ -1,0 +1,14 @@
+# What the hooks do: part of libconcordia.so.0.
+interpose_sources = files('entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c')
+
+# A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
+preload_lib = shared_library('concordia-preload',
+  'preload/dlsym.c', 'preload/dlsym_stub.c', 'preload/doors.c', 'preload/loader.c',
+  'preload/resolver.c', 'preload/runtime.c',
+  include_directories: project_inc,
+  dependencies: [cuda_dep, dl_dep],
+  gnu_symbol_visibility: 'hidden',
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'preload/preload.map'],
+  link_depends: 'preload/preload.map',
+  override_options: ['b_sanitize=none', 'b_lto=false'],
+  install: true)

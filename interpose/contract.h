@@ -1,0 +1,41 @@
+/* All that libconcordia-preload.so and libconcordia.so.0 agree on. */
+#ifndef INTERPOSE_CONTRACT_H
+#define INTERPOSE_CONTRACT_H
+
+#include <cuda.h>
+
+#include "base/build_config.h"
+
+/* The table points to these, which CUDA 12.0 does not declare. */
+struct CUgreenCtx_st;
+struct CUcheckpointLockArgs_st;
+struct CUcheckpointCheckpointArgs_st;
+
+/* ENTRY_MemFree_v2 stands for cuMemFree_v2, and type_MemFree_v2 is its type. */
+enum entry {
+#define ROW(name, suffix, version, stream, ...) ENTRY_##name##suffix##stream,
+#include "interpose/entry_points.def"
+    ENTRY_COUNT
+};
+
+#define ROW(name, suffix, version, stream, plan, parameters, arguments) \
+    typedef CUresult type_##name##suffix##stream parameters;
+#include "interpose/entry_points.def"
+
+/* The release and the numbering of its entries: two libraries work together if these are equal. */
+static const char interpose_contract[] = CONCORDIA_VERSION
+#define ROW(name, suffix, version, stream, ...) " " #name #suffix #stream
+#include "interpose/entry_points.def"
+    ;
+
+/*
+ * Returns the function that this thread must call next, with the program's arguments, in place of
+ * the driver's `target`: the entry's hook, or `target` itself.
+ */
+typedef void *interpose_router(enum entry entry, void *target);
+
+/* Returns NULL, and does nothing, unless `contract` is this library's own. May be repeated. */
+__attribute__((visibility("default"))) interpose_router *
+concordia_interpose_attach(const char *contract);
+
+#endif

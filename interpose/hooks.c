@@ -1,0 +1,60 @@
+/* The hooks, one for each row of the table, and the way by which the preload reaches them. */
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/driver.h"
+#include "base/error.h"
+#include "base/thread.h"
+#include "interpose/contract.h"
+#include "interpose/plan.h"
+#include "pkernel/parking.h"
+
+/* The driver's function for the hook that this thread is in; NULL outside a hook. */
+static _Thread_local void *forward_to;
+
+/* The process whose calls are hooked; 0 if the driver is one that the runtime cannot use. */
+static atomic_int hooked_process;
+
+#define RESOLVER(...)
+#define ROW(name, suffix, version, stream, make_plan, parameters, arguments) \
+    static CUresult hook_##name##suffix##stream parameters                   \
+    {                                                                        \
+        type_##name##suffix##stream *target = forward_to;                    \
+        const struct plan plan = make_plan;                                  \
+        plan_begin(&plan);                                                   \
+        CUresult result = target arguments;                                  \
+        plan_end(&plan, result);                                             \
+        forward_to = NULL;                                                   \
+        return result;                                                       \
+    }
+#include "interpose/entry_points.def"
+
+static void *const hooks[ENTRY_COUNT] = {
+#define RESOLVER(...)
+#define ROW(name, suffix, version, stream, ...) \
+    [ENTRY_##name##suffix##stream] = hook_##name##suffix##stream,
+#include "interpose/entry_points.def"
+};
+
+static void *route(enum entry entry, void *target)
+{
+    /*
+     * A call from within a hooked call is the driver's or another interposer's, and is covered
+     * already. A forked child has no executor, and may have inherited locks that nobody will free.
+     */
+    if (forward_to || process_id() != hooked_process)
+        return target;
+    forward_to = target;
+    return hooks[entry];
+}
+
+interpose_router *concordia_interpose_attach(const char *contract)
+{
+    if (!contract || strcmp(contract, interpose_contract) != 0)
+        return NULL;
+    if (driver_load() == CONCORDIA_OK) {
+        hooked_process = process_id();
+        parking_announce();
+    }
+    return route;
+}

@@ -1,0 +1,53 @@
+/* Questions to the dynamic loader, asked past our own dlsym. */
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+
+#include "interpose/preload/preload.h"
+
+/* Every glibc has dlsym at the first version of the architecture. */
+#if defined(__x86_64__)
+#define DLSYM_VERSION "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define DLSYM_VERSION "GLIBC_2.17"
+#else
+#error "the preload library supports x86-64 and AArch64"
+#endif
+
+static dlsym_function *_Atomic libc, *_Atomic next;
+
+dlsym_function *libc_dlsym(void)
+{
+    if (!libc)
+        libc = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION);
+    return libc;
+}
+
+dlsym_function *next_dlsym(void)
+{
+    if (!next)
+        next = libc_dlsym()(RTLD_NEXT, "dlsym");
+    return next;
+}
+
+struct link_map *object_at(const void *address)
+{
+    Dl_info info;
+    void *object = NULL;
+    return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+struct link_map *own_object(void)
+{
+    return object_at(entry_points);
+}
+
+void *find_in_loaded(const char *path, const char *symbol)
+{
+    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return NULL;
+    void *found = libc_dlsym()(library, symbol);
+    dlclose(library);
+    return found;
+}
