@@ -62,7 +62,7 @@ static void *target_of(enum entry entry, unsigned door)
 #define RESOLVER(name, suffix, version, stream, plan, parameters, arguments) \
     DOORS(name##suffix, parameters, resolve##suffix(target, UNPACK arguments))
 #define ROW(name, suffix, version, stream, plan, parameters, arguments) \
-    DOORS(name##suffix##stream, parameters, ROUTED(name##suffix##stream) arguments)
+    DOORS(name##suffix##stream, parameters, ROUTED(name##suffix##stream)(UNPACK arguments))
 #include "interpose/entry_points.def"
 
 const struct entry_point entry_points[ENTRY_COUNT] = {

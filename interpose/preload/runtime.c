@@ -85,8 +85,7 @@ static interpose_router *attach(void)
         libc_dlsym()(library, "concordia_interpose_attach");
     interpose_router *route = attach_to ? attach_to(interpose_contract) : NULL;
     if (!route)
-        return give_up(library->l_name,
-                       " is from another build than this preload library (" CONCORDIA_VERSION ")");
+        return give_up(library->l_name, " is from another build than the preload library");
     return route;
 }
 
