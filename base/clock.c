@@ -37,9 +37,15 @@ uint64_t clock_deadline(int timeout_ms)
     return timeout_ms < 0 ? NEVER : clock_now() + (uint64_t)timeout_ms * NS_PER_MS;
 }
 
-void clock_back_off(uint64_t start)
+uint64_t clock_pause(uint64_t start)
 {
     uint64_t waited = clock_now() - start;
-    if (waited > SPIN_NS)
-        clock_sleep(min_u64(waited / 32, LONGEST_PAUSE_NS));
+    return waited > SPIN_NS ? min_u64(max_u64(waited / 16, SPIN_NS), LONGEST_PAUSE_NS) : 0;
+}
+
+void clock_back_off(uint64_t start)
+{
+    uint64_t pause = clock_pause(start);
+    if (pause)
+        clock_sleep(pause);
 }

@@ -16,7 +16,10 @@ void clock_sleep(uint64_t duration);
 /* The clock_now() at which a timeout ends; NEVER if it is negative. */
 uint64_t clock_deadline(int timeout_ms);
 
-/* One pause in a wait that began at `start`: a spin at first, then sleeps that grow with it. */
+/* How long to pause in a wait that began at `start`: not at all at first, then ever longer. */
+uint64_t clock_pause(uint64_t start);
+
+/* Sleeps for that long. */
 void clock_back_off(uint64_t start);
 
 #endif

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static _Thread_local char last_message[ERROR_MESSAGE_MAX];
 
@@ -49,4 +51,10 @@ void notice(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fprintf(stderr, "concordia: %s\n", text);
+}
+
+void die_strictly(void)
+{
+    notice("%s; exiting, since CONCORDIA_STRICT is set", error_message());
+    _exit(EXIT_FAILURE); /* exit handlers could wait for a lock that this thread holds */
 }

@@ -22,4 +22,7 @@ const char *error_message(void);
 /* Writes one line to standard error. */
 void notice(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* For CONCORDIA_STRICT=1: prints this thread's message and ends the process. */
+_Noreturn void die_strictly(void);
+
 #endif

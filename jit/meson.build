@@ -1,0 +1,1 @@
+jit_sources = files('cache.c', 'compile.c', 'handlers.c')

@@ -1,0 +1,10 @@
+# NVRTC compiles these at run time; generation.c names them again.
+pkernel_sources = files(
+  'compute.c', 'executor.c', 'gates.c', 'generation.c', 'lane.c', 'memory.c', 'parking.c',
+  'plan_builder.c', 'residence.c',
+) + [embed.process(
+  'device/executor.cu', 'device/inline.cuh', 'device/memory.cuh', 'device/move.cuh',
+  'device/resident.cuh', 'device/scan.cuh', 'device/select.cuh', 'device/steps.cuh',
+  'device/view.cuh', 'control.h', 'plan.h', '../base/portable.h', '../jit/shape.h',
+  '../ringbuf/ring.h',
+)]

@@ -5,6 +5,7 @@
 #ifndef PKERNEL_PARKING_H
 #define PKERNEL_PARKING_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Every executor serves the gates it has accepted and leaves, until all parks have ended. */
@@ -19,5 +20,25 @@ void parking_forbid_residence(void);
 
 /* Feeds the module_loads counter. */
 void parking_count_module_load(void);
+
+/* The executors' side. */
+
+struct control;
+
+struct parking_spot {
+    struct control *control;
+    _Atomic uint64_t launch; /* the latest, from 1 */
+    struct parking_spot *next;
+};
+
+void parking_join(struct parking_spot *spot);
+void parking_leave(struct parking_spot *spot);
+
+/* Numbers a new launch, which the next park will dismiss. False: a park is under way. */
+bool parking_admit(struct parking_spot *spot);
+
+bool parking_is_announced(void);
+bool parking_is_forbidden(void);
+uint64_t parking_module_loads(void);
 
 #endif

@@ -1,0 +1,99 @@
+/* The stager and the applier: tiles between a view and the payload. A warp takes a tile at a time.
+ */
+#pragma once
+
+#include "pkernel/device/select.cuh"
+
+/* The payload's memory: the log's segments, or staging taken as one segment. */
+struct sink {
+    const uint64_t *segments;
+    uint64_t skew;
+    uint32_t shift;
+};
+
+PORTABLE sink log_sink(const plan *plan)
+{
+    return {(const uint64_t *)plan_data(plan, plan->segments), plan->skew, plan->segment_shift};
+}
+
+PORTABLE sink staging_sink(const plan *plan)
+{
+    return {&plan->staging, 0, ONE_SEGMENT};
+}
+
+PORTABLE void put_word(const sink &sink, uint64_t position, word value)
+{
+    uint64_t place = sink.skew + position;
+    store_word(sink.segments[place >> sink.shift] + (place & ((1ull << sink.shift) - 1)), value);
+}
+
+PORTABLE void put_tile(const sink &sink, uint64_t position, uint32_t length,
+                       const word (&words)[TILE_WORDS])
+{
+#pragma unroll
+    for (int k = 0; k < TILE_WORDS; k++)
+        if (word_in_tile(k) < length)
+            put_word(sink, position + word_in_tile(k), words[k]);
+}
+
+/* Copies plain device memory into the payload. */
+PORTABLE void put_bytes(const sink &sink, uint64_t position, uint64_t source, uint64_t bytes)
+{
+    word words[TILE_WORDS];
+    for (uint64_t done = (uint64_t)my_thread() / WARP * TILE_BYTES; done < bytes;
+         done += (uint64_t)all_threads() / WARP * TILE_BYTES) {
+        uint32_t length = smaller(TILE_BYTES, bytes - done);
+        load_tile(source + done, length, words);
+        put_tile(sink, position + done, length, words);
+    }
+}
+
+struct tile {
+    uint64_t offset, position;
+    uint32_t length;
+};
+
+PORTABLE tile tile_of_runs(const plan *plan, const job *job, uint64_t number)
+{
+    const plan_run *run = (const plan_run *)plan_data(plan, job->runs);
+    for (uint32_t count = job->run_count; count > 1; count -= count / 2)
+        if (run[count / 2].first_tile <= number)
+            run += count / 2;
+    uint64_t done = (number - run->first_tile) * TILE_BYTES;
+    return {run->offset + done, run->position + done,
+            (uint32_t)smaller(TILE_BYTES, run->length - done)};
+}
+
+PORTABLE tile tile_of_units(const shape &shape, const plan *plan, const job *job, uint64_t number)
+{
+    uint64_t listed = number / tiles_per_unit(shape),
+             done = number % tiles_per_unit(shape) * TILE_BYTES;
+    uint64_t start = load(unit_list(plan, job) + listed) * shape.unit_bytes;
+    uint64_t length =
+        smaller(shape.unit_bytes, job->bytes - start); /* the last unit may be short */
+    return {start + done, job->position + listed * whole_words(shape.unit_bytes) + done,
+            (uint32_t)(done < length ? smaller(TILE_BYTES, length - done) : 0)};
+}
+
+PORTABLE void stage_job(const shape &shape, const plan *plan, const job *job, const sink &sink,
+                        uint32_t first_tile)
+{
+    word words[TILE_WORDS];
+    for (uint64_t number = first_tile; number < job->tiles; number += all_threads() / WARP) {
+        tile tile = job->kind == JOB_RUNS ? tile_of_runs(plan, job, number)
+                                          : tile_of_units(shape, plan, job, number);
+        read_tile(shape, job, view_of(plan, job), tile.offset, tile.length, words);
+        put_tile(sink, tile.position, tile.length, words);
+    }
+}
+
+PORTABLE void apply_job(const shape &shape, const plan *plan, const job *job)
+{
+    word words[TILE_WORDS];
+    for (uint64_t number = my_thread() / WARP; number < job->tiles;
+         number += all_threads() / WARP) {
+        tile tile = tile_of_runs(plan, job, number);
+        load_tile(plan->staging + tile.position, tile.length, words);
+        write_tile(shape, job, view_of(plan, job), tile.offset, tile.length, words);
+    }
+}

@@ -1,0 +1,101 @@
+/* The scanner: which granules of a region have changed. A warp takes one granule at a time. */
+#pragma once
+
+#include "pkernel/device/view.cuh"
+
+PORTABLE word add_words(word a, word b)
+{
+    uint64_t low = a.low + b.low;
+    return {low, a.high + b.high + (low < a.low)};
+}
+
+/*
+ * NH, the hash inside UMAC and VMAC, on 64-bit halves: the sum of (a + k)(b + l) modulo 2^128.
+ * Whatever two granules hold, at most one random key in 2^64 gives them the same hash.
+ */
+PORTABLE word hash_term(word data, word key)
+{
+    uint64_t a = data.low + key.low, b = data.high + key.high;
+    return {a * b, __umul64hi(a, b)};
+}
+
+PORTABLE word sum_over_warp(word sum)
+{
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        sum = add_words(sum, {__shfl_xor_sync(ALL_LANES, sum.low, distance),
+                              __shfl_xor_sync(ALL_LANES, sum.high, distance)});
+    return sum;
+}
+
+/* Both of these remember the granule as it is now, and tell lane 0 whether it had changed. */
+PORTABLE bool rehash(const shape &shape, const plan *plan, const job *job, uint64_t unit,
+                     uint32_t length)
+{
+    const ulonglong2 *key =
+        (const ulonglong2 *)plan->hash_key; /* never changes, so L1 may keep it */
+    word sum = {0, 0}, words[TILE_WORDS];
+#pragma unroll 1
+    for (uint32_t done = 0; done < length; done += TILE_BYTES) {
+        read_tile(shape, job, view_of(plan, job), unit * shape.unit_bytes + done, length - done,
+                  words);
+#pragma unroll
+        for (int k = 0; k < TILE_WORDS; k++)
+            if (done + word_in_tile(k) < length) {
+                ulonglong2 pad = key[(done + word_in_tile(k)) / WORD_BYTES];
+                sum = add_words(sum, hash_term(words[k], {pad.x, pad.y}));
+            }
+    }
+    sum = sum_over_warp(sum);
+    if (threadIdx.x % WARP != 0)
+        return false;
+    uint64_t kept = job->scan.contents + unit * sizeof(word);
+    word before = load_word(kept);
+    bool changed = before.low != sum.low || before.high != sum.high;
+    if (changed)
+        store_word(kept, sum);
+    return changed;
+}
+
+PORTABLE bool reshadow(const shape &shape, const plan *plan, const job *job, uint64_t unit,
+                       uint32_t length)
+{
+    bool changed = false;
+    word words[TILE_WORDS], before[TILE_WORDS];
+#pragma unroll 1
+    for (uint32_t done = 0; done < length; done += TILE_BYTES) {
+        uint64_t offset = unit * shape.unit_bytes + done;
+        read_tile(shape, job, view_of(plan, job), offset, length - done, words);
+        load_tile(job->scan.contents + offset, length - done, before);
+#pragma unroll
+        for (int k = 0; k < TILE_WORDS; k++)
+            if (words[k].low != before[k].low || words[k].high != before[k].high) {
+                store_word(job->scan.contents + offset + word_in_tile(k), words[k]);
+                changed = true;
+            }
+    }
+    return __any_sync(ALL_LANES, changed);
+}
+
+PORTABLE void note_unit(const plan *plan, const job *job, uint64_t unit, bool changed)
+{
+    uint64_t *found = (uint64_t *)job->scan.found + unit;
+    if (job->kind == JOB_PRIME) {
+        *found = 0;
+    } else if (changed || job->kind == JOB_WHOLE ||
+               (job->resend_after != NO_RESEND && load(found) > job->resend_after)) {
+        *found = plan->ticket;
+        atomicOr((uint32_t *)job->scan.bitmap + unit / 32, 1u << unit % 32);
+    }
+}
+
+PORTABLE void scan_job(const shape &shape, const plan *plan, const job *job)
+{
+    for (uint64_t unit = my_thread() / WARP; unit * shape.unit_bytes < job->bytes;
+         unit += all_threads() / WARP) {
+        uint32_t length = smaller(shape.unit_bytes, job->bytes - unit * shape.unit_bytes);
+        bool changed = shape.has_shadow ? reshadow(shape, plan, job, unit, length)
+                                        : rehash(shape, plan, job, unit, length);
+        if (threadIdx.x % WARP == 0)
+            note_unit(plan, job, unit, changed);
+    }
+}

@@ -1,0 +1,115 @@
+/*
+ * Selection: one block turns each job's bitmap or index array into a list of units, in order, and
+ * lays out the payload. So the same changes give the same payload on any grid.
+ */
+#pragma once
+
+#include "pkernel/control.h"
+#include "pkernel/device/view.cuh"
+
+/* The sum of `count` over the threads before this one; `total` grows by the sum over all. */
+PORTABLE uint32_t count_before_me(uint32_t count, uint32_t &total)
+{
+    __shared__ uint32_t warp_sums[EXECUTOR_THREADS / WARP];
+    uint32_t lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, through_me = count;
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        uint32_t earlier = __shfl_up_sync(ALL_LANES, through_me, distance);
+        through_me += lane >= distance ? earlier : 0;
+    }
+    if (lane == WARP - 1)
+        warp_sums[warp] = through_me;
+    __syncthreads();
+    uint32_t before = total + through_me - count;
+    for (int i = 0; i < EXECUTOR_THREADS / WARP; i++) {
+        before += i < warp ? warp_sums[i] : 0;
+        total += warp_sums[i];
+    }
+    __syncthreads();
+    return before;
+}
+
+PORTABLE uint32_t *unit_list(const plan *plan, const job *job)
+{
+    return (uint32_t *)(job->kind == JOB_INDEX ? (uint64_t)plan + plan->scratch + job->index_list
+                                               : job->scan.list);
+}
+
+/* Takes up to 32 units from a job's `item`th bitmap word or index element: `first` + each bit. */
+PORTABLE uint32_t take_units(plan *plan, const job *job, uint32_t item, uint64_t unit_count,
+                             uint32_t &first)
+{
+    if (job->kind != JOB_INDEX) {
+        uint32_t *word = (uint32_t *)job->scan.bitmap + item, bits = load(word);
+        if (bits)
+            *word = 0;
+        first = item * 32;
+        return bits;
+    }
+    int64_t unit = job->index_width == 8 ? (int64_t)load((const uint64_t *)job->index + item)
+                                         : (int32_t)load((const uint32_t *)job->index + item);
+    if (unit >= (int64_t)unit_count)
+        plan->outcome = OUTCOME_BAD_INDEX;
+    first = unit;
+    return unit >= 0 && unit < (int64_t)unit_count;
+}
+
+PORTABLE uint32_t list_units(plan *plan, const job *job)
+{
+    uint64_t unit_count = (job->bytes + job->shape.unit_bytes - 1) / job->shape.unit_bytes;
+    uint32_t items = job->kind == JOB_INDEX ? job->index_count : (unit_count + 31) / 32, total = 0;
+    for (uint32_t base = 0; base < items; base += EXECUTOR_THREADS) {
+        uint32_t item = base + threadIdx.x, first = 0;
+        uint32_t bits = item < items ? take_units(plan, job, item, unit_count, first) : 0;
+        uint32_t *out = unit_list(plan, job) + count_before_me(__popc(bits), total);
+        for (; bits; bits &= bits - 1)
+            *out++ = first + __ffs(bits) - 1;
+    }
+    return total;
+}
+
+PORTABLE uint64_t tiles_per_unit(const shape &shape)
+{
+    return (shape.unit_bytes + TILE_BYTES - 1) / TILE_BYTES;
+}
+
+PORTABLE void place_lists_and_report(plan *plan, struct plan *report)
+{
+    uint64_t end = plan->payload_bytes;
+    for (uint32_t i = 0; i < plan->job_count; i++) {
+        job *job = plan_jobs(plan) + i, *reported = plan_jobs(report) + i;
+        if (job->kind == JOB_RUNS)
+            continue;
+        reported->units = job->units;
+        reported->position = job->position;
+        reported->list_position = job->list_position = end;
+        end += whole_words(job->units * sizeof(uint32_t));
+    }
+    if (end > plan->capacity && plan->outcome == OUTCOME_STAGED)
+        plan->outcome = OUTCOME_NO_ROOM;
+    report->payload_bytes = plan->payload_bytes;
+    report->total_bytes = plan->total_bytes = end;
+    report->outcome = plan->outcome;
+}
+
+/* `report` is the host's copy of the plan. */
+PORTABLE void select_units(plan *plan, struct plan *report)
+{
+    bool selected = false;
+    for (job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++) {
+        if (job->kind == JOB_RUNS)
+            continue;
+        selected = true;
+        uint32_t units = list_units(plan, job);
+        if (threadIdx.x == 0) {
+            job->units = units;
+            job->tiles = units * tiles_per_unit(job->shape);
+            job->position = plan->payload_bytes;
+            plan->payload_bytes += units * whole_words(job->shape.unit_bytes);
+        }
+    }
+    if (!selected)
+        return;
+    if (threadIdx.x == 0)
+        place_lists_and_report(plan, report);
+    __syncthreads();
+}

@@ -1,0 +1,112 @@
+/*
+ * The executor of one CUDA context, as the host sees it. executor.c makes and ends it, residence.c
+ * keeps its kernel running, generation.c gives it code, and compute.c and lane.c give it work.
+ *
+ * Locks are taken in this order: generation_lock, lock, then the gates' or the parking's.
+ */
+#ifndef PKERNEL_EXECUTOR_H
+#define PKERNEL_EXECUTOR_H
+
+#include "base/settings.h"
+#include "jit/compile.h"
+#include "jit/handlers.h"
+#include "pkernel/gates.h"
+#include "pkernel/memory.h"
+
+struct generation {
+    CUmodule module;
+    CUfunction resident_kernel, inline_kernel;
+    struct generation *older; /* not unloaded yet, since inline kernels were still queued */
+};
+
+struct executor {
+    CUcontext context;
+    struct settings settings;
+    int capability, multiprocessors;
+    bool launches_block; /* CUDA_LAUNCH_BLOCKING: a launch that stays would never return */
+    int pid;
+    unsigned users;
+    struct executor *next;
+
+    struct pinned control_memory;
+    struct control *control;
+    struct parking_spot spot;
+    struct gates gates;
+    CUstream stream; /* holds the resident kernel, and nothing behind it */
+    CUdeviceptr hash_key;
+
+    pthread_mutex_t lock; /* launches, and the order of gates */
+    struct generation *generation;
+    bool stays; /* the latest launch waits for work, instead of draining the ring and leaving */
+    _Atomic CUresult fault;
+
+    pthread_mutex_t generation_lock;
+    struct handler_set handlers; /* those of `generation` */
+    char *slot_names[OPERATOR_SLOTS];
+    _Atomic uint32_t slot_count;
+
+    pthread_t keeper;
+    atomic_bool keeping;
+};
+
+/* ---- executor.c ---- */
+
+/* The executor of the current context, made on first use. */
+int executor_acquire(struct executor **executor);
+void executor_release(struct executor *executor);
+
+struct context_visit {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+};
+
+/* Makes the context current, and exempts this thread from other threads' stream captures. */
+int executor_enter(const struct executor *executor, struct context_visit *visit);
+void executor_leave(struct context_visit *visit);
+
+/* ---- residence.c ---- */
+
+/* The watchdog gave up on a launch that is still there. Calls that wait for it would hang. */
+bool executor_is_stuck(const struct executor *executor);
+
+/* parking_begin, unless the executor is stuck. */
+int executor_park(const struct executor *executor);
+
+/* With `lock`, in the context: launches the kernel if it should be there. True: it is running. */
+bool executor_summon(struct executor *executor);
+
+/* Relaunches the kernel if tasks have outlived it. Never waits for `lock`. */
+void executor_tend(struct executor *executor);
+
+/* With `lock`, in the context: has the kernel leave between two tasks, and waits until it has. */
+int executor_dismiss(struct executor *executor, enum exit_cause cause);
+
+/* For each turn of a wait: tends, and now and then asks the driver whether the GPU has faulted. */
+int executor_check(struct executor *executor, uint64_t *asked_at);
+
+/* ---- generation.c ---- */
+
+/* In the context: loads handlers for these shapes, as far as they fit, and numbers them. */
+int executor_specialise(struct executor *executor, const struct shape *shapes, size_t count,
+                        uint32_t *handlers);
+
+int executor_define(struct executor *executor, const char *name, const char *source,
+                    uint32_t *slot);
+
+/* In the context, with the kernel gone. */
+void executor_unload(struct executor *executor, bool keep_current);
+
+/* The image for a set of handlers, which tests also build for GPUs that they do not have. */
+int executor_compile(const struct handler_set *handlers, int capability, struct jit_image *image);
+
+/* ---- compute.c ---- */
+
+int executor_submit(struct executor *executor, uint32_t slot, const void *arguments, size_t length,
+                    uint64_t *task);
+int executor_await(struct executor *executor, uint64_t task, uint64_t deadline);
+
+/* The keeper relaunches the kernel for compute tasks that nobody is waiting for. */
+int executor_start_keeper(struct executor *executor);
+void executor_stop_keeper(struct executor *executor);
+
+#endif

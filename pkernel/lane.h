@@ -1,0 +1,78 @@
+/*
+ * One store's way onto the executor. A flight is a plan on its way through the device, by a gate or
+ * inline; a lane's flights run in the order of their launch.
+ *
+ * One thread at a time acquires and launches, in the context. Any other may poll and release.
+ */
+#ifndef PKERNEL_LANE_H
+#define PKERNEL_LANE_H
+
+#include "base/util.h"
+#include "pkernel/executor.h"
+#include "pkernel/plan_builder.h"
+
+#define LANE_FLIGHTS 64
+
+/* What one block stages or applies. Wider work is faster inline, on every multiprocessor. */
+#define STAGING_BYTES (4 * MIB)
+
+enum flight_purpose {
+    FLIGHT_COMMIT,
+    FLIGHT_RESTORE, /* the runs' bytes are in `buffer` */
+    FLIGHT_PRIME
+};
+
+struct flight {
+    _Atomic enum {
+        FLIGHT_FREE,
+        FLIGHT_TAKEN,
+        FLIGHT_ABANDONED /* the executor may still touch it, until it is no longer stuck */
+    } state;
+    struct plan *plan;    /* the host's copy, with the results once the flight has finished */
+    struct pinned buffer; /* for payload that the device cannot take from or put in the log */
+
+    struct pinned large_plan; /* in place of the lane's small ones, where those are too small */
+    CUdeviceptr large_device_plan;
+    enum {
+        ROUTE_NONE,
+        ROUTE_GATE,
+        ROUTE_INLINE
+    } route;
+    bool unaccounted; /* its launch failed half-way, so nobody knows when the device is done with it
+                       */
+    uint32_t gate;
+    uint64_t asked_at;
+};
+
+struct lane {
+    struct executor *executor;
+    struct pinned plans;
+    CUdeviceptr device_memory; /* staging, a restore's inbox, and the plans */
+    CUevent joined, launched;
+    struct flight flights[LANE_FLIGHTS];
+};
+
+/* Close the lane whatever the outcome. */
+int lane_open(struct lane *lane, struct executor *executor);
+void lane_close(struct lane *lane);
+
+/* Fails for a stream that cannot take a flight, and changes nothing. */
+int lane_check_streams(const CUstream *streams, size_t count);
+
+int lane_acquire(struct lane *lane, size_t buffer_bytes, struct flight **flight);
+
+/* The plan follows the earlier work of all `streams` (one at least), and holds up their later work.
+ */
+int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose purpose,
+                const struct plan_builder *builder, const CUstream *streams, size_t stream_count);
+
+/* CONCORDIA_TIMEOUT, with no message: still in flight. After a failure the device may write on. */
+int lane_poll(struct lane *lane, struct flight *flight);
+int lane_await(struct lane *lane, struct flight *flight);
+
+void lane_release(struct lane *lane, struct flight *flight);
+
+/* For drills: puts a kernel that faults into the stream. */
+void lane_inject_fault(struct lane *lane, CUstream stream);
+
+#endif
