@@ -52,6 +52,24 @@ subdir('ckpt')
 subdir('recovery')
 subdir('api')
 subdir('interpose')
+
+runtime_lib = static_library('runtime',
+  ringbuf_sources, jit_sources, pkernel_sources, ckpt_sources, recovery_sources, api_sources,
+  interpose_sources, dependencies: store_dep)
+runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: store_dep)
+
+# Never unloaded: its threads and fork handlers outlive any dlclose.
+concordia_lib = shared_library('concordia',
+  link_whole: runtime_lib, dependencies: store_dep,
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'api/concordia.map',
+              '-Wl,-z,nodelete'],
+  link_depends: 'api/concordia.map',
+  version: meson.project_version(), soversion: 0, install: true)
+concordia_dep = declare_dependency(link_with: concordia_lib, include_directories: public_inc)
+
+import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lconcordia'],
+  description: 'Fault-tolerant runtime for LLM inference')
+
 subdir('tools/softgpu')
 subdir('examples')
 subdir('tools/ckptctl')

@@ -1,0 +1,1 @@
+api_sources = files('handle.c', 'objects.c', 'operators.c', 'regions.c', 'stores.c')

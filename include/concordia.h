@@ -221,7 +221,8 @@ int concordia_wait(concordia_store *store, concordia_ticket ticket, int timeout_
 /*
  * Once an epoch is void or refused, so is every later one until this call. It discards the explicit
  * changes made since the epoch it reports in `point` (which may be NULL): make them again. Regions
- * need nothing; what changed in them is still pending.
+ * need nothing; what changed in them is still pending. With no failure to acknowledge, it does
+ * nothing.
  */
 int concordia_acknowledge(concordia_store *store, struct concordia_point *point);
 

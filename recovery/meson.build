@@ -1,0 +1,1 @@
+recovery_sources = files('loader.c', 'restore.c')

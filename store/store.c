@@ -104,7 +104,10 @@ int store_open(const char *path, const char *identity, uint64_t capacity, enum s
 
 void store_close(struct store *store, bool quiet)
 {
-    if (store->writer && quiet)
+    if (!quiet)
+        store->medium.base =
+            NULL; /* left mapped, so that a late write lands where it was meant to */
+    else if (store->writer)
         leases_end(&store->space.leases);
     catalog_clear(&store->catalog);
     space_destroy(&store->space);

@@ -41,7 +41,7 @@ struct store {
 int store_open(const char *path, const char *identity, uint64_t capacity, enum store_mode mode,
                struct store **store);
 
-/* Unless `quiet`, a device may still write into our grants, so the leases outlive the handle. */
+/* Unless `quiet`, a device may still write into our grants, so leases and mapping stay. */
 void store_close(struct store *store, bool quiet);
 
 /* Fails if the catalog is lost. For the sealing thread, or with the catalog's lock. */

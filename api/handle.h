@@ -1,0 +1,37 @@
+/* What every public function does on its way in and out. */
+#ifndef API_HANDLE_H
+#define API_HANDLE_H
+
+#include "ckpt/checkpoint.h"
+
+struct concordia_store {
+    struct checkpoint checkpoint; /* first, so that a region's checkpoint is also its handle */
+    pthread_mutex_t lock;
+    int pid;
+};
+
+enum access {
+    READING,
+    WRITING
+};
+
+int handle_check(const concordia_store *store);
+
+/* Checks the handle and locks it. */
+int handle_enter(concordia_store *store, enum access access);
+
+/* Unlocks, and returns `status` unless CONCORDIA_STRICT makes it fatal. */
+int handle_leave(concordia_store *store, int status);
+int handle_outcome(const struct settings *settings, int status);
+
+static inline int check_given(const void *pointer, const char *what)
+{
+    return pointer ? CONCORDIA_OK : fail(CONCORDIA_INVALID, "the %s is NULL", what);
+}
+
+int check_name(const char *name);
+
+/* For a struct that starts with its size. Fields from a later release must be zero. */
+int check_struct(const void *given, size_t known_size, const char *what);
+
+#endif

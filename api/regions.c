@@ -1,0 +1,70 @@
+/* The public functions for regions. A concordia_region is a struct region. */
+#include "api/handle.h"
+#include "recovery/restore.h"
+
+static concordia_store *store_of(const concordia_region *region)
+{
+    return (concordia_store *)((const struct region *)region)->checkpoint;
+}
+
+static int enter_region(const concordia_region *region, enum access access)
+{
+    return region ? handle_enter(store_of(region), access) : check_given(region, "region");
+}
+
+int concordia_region_open(concordia_store *store, const struct concordia_region_options *options,
+                          concordia_region **opened)
+{
+    struct region *region = NULL;
+    int status = check_struct(options, sizeof *options, "concordia_region_options");
+    if (!status)
+        status = check_name(options->name);
+    if (!status)
+        status = check_struct(options->view, sizeof *options->view, "concordia_view");
+    if (!status)
+        status = handle_enter(store, READING);
+    if (!status)
+        status = handle_leave(store, region_open(&store->checkpoint, options, &region));
+    if (opened)
+        *opened = (concordia_region *)region;
+    return status;
+}
+
+void concordia_region_close(concordia_region *region)
+{
+    if (!region || enter_region(region, READING))
+        return;
+    concordia_store *store = store_of(region);
+    region_close((struct region *)region);
+    handle_leave(store, CONCORDIA_OK);
+}
+
+int concordia_restore(concordia_store *store, concordia_stream stream,
+                      struct concordia_point *point)
+{
+    int status = handle_enter(store, READING);
+    if (status)
+        return status;
+    status = restore_regions(&store->checkpoint, stream);
+    if (point)
+        *point = status ? (struct concordia_point){0} : store_sealed(store->checkpoint.store);
+    return handle_leave(store, status);
+}
+
+int concordia_mark(concordia_region *region, uint64_t first_entry, uint64_t count)
+{
+    int status = enter_region(region, WRITING);
+    if (status)
+        return status;
+    return handle_leave(store_of(region), region_mark((struct region *)region, first_entry, count));
+}
+
+int concordia_mark_device(concordia_region *region, concordia_address entries, uint64_t count,
+                          uint32_t width)
+{
+    int status = enter_region(region, WRITING);
+    if (status)
+        return status;
+    return handle_leave(store_of(region),
+                        region_mark_device((struct region *)region, entries, count, width));
+}

@@ -1,0 +1,114 @@
+/* The public functions for stores and commits. */
+#include "api/handle.h"
+#include "base/clock.h"
+#include "base/thread.h"
+
+static int check_options(const struct concordia_options *options)
+{
+    int status = check_struct(options, sizeof *options, "concordia_options");
+    if (status)
+        return status;
+    uint64_t flags = options->flags;
+    if (flags != 0 && flags != CONCORDIA_OPEN_READ_ONLY && flags != CONCORDIA_OPEN_FRESH)
+        return fail(CONCORDIA_INVALID, "the flags %#llx are unknown or contradict each other",
+                    (unsigned long long)flags);
+    if (options->path && !*options->path)
+        return fail(CONCORDIA_INVALID, "the store's path is empty");
+    if (options->identity ? !*options->identity : flags != CONCORDIA_OPEN_READ_ONLY)
+        return fail(CONCORDIA_INVALID,
+                    "the identity is missing; name the weights, dtype and layout");
+    if (options->identity && strlen(options->identity) > CONCORDIA_IDENTITY_MAX)
+        return fail(CONCORDIA_INVALID, "the identity is longer than %d bytes",
+                    CONCORDIA_IDENTITY_MAX);
+    return CONCORDIA_OK;
+}
+
+int concordia_open(const struct concordia_options *options, concordia_store **opened)
+{
+    int status = check_given(opened, "place for the store");
+    if (status)
+        return status;
+    *opened = NULL;
+    status = check_options(options);
+    if (status)
+        return status;
+    concordia_store *store = calloc(1, sizeof *store);
+    if (!store)
+        return fail_memory();
+    pthread_mutex_init(&store->lock, NULL);
+    store->pid = process_id();
+    status =
+        handle_outcome(&store->checkpoint.settings, checkpoint_open(&store->checkpoint, options));
+    if (status)
+        free(store);
+    else
+        *opened = store;
+    return status;
+}
+
+int concordia_close(concordia_store *store)
+{
+    int status = store ? handle_check(store) : CONCORDIA_OK;
+    if (status || !store)
+        return status;
+    status = checkpoint_close(&store->checkpoint);
+    free(store);
+    return status;
+}
+
+int concordia_sealed(concordia_store *store, struct concordia_point *point)
+{
+    int status = check_given(point, "point");
+    if (!status)
+        status = handle_check(store);
+    if (!status)
+        *point = store_sealed(store->checkpoint.store);
+    return status;
+}
+
+int concordia_counter(concordia_store *store, const char *name, uint64_t *value)
+{
+    int status = check_given(name, "counter's name");
+    if (!status)
+        status = check_given(value, "place for the value");
+    if (!status)
+        status = handle_enter(store, READING);
+    if (status)
+        return status;
+    if (store->checkpoint.device)
+        device_publish_counters(store->checkpoint.device);
+    return handle_leave(store, store_counter(store->checkpoint.store, name, value));
+}
+
+int concordia_commit(concordia_store *store, uint64_t step, const concordia_stream *streams,
+                     size_t stream_count, concordia_ticket *ticket)
+{
+    concordia_ticket issued = 0;
+    int status = stream_count ? check_given(streams, "list of streams") : CONCORDIA_OK;
+    if (!status)
+        status = handle_enter(store, WRITING);
+    if (!status)
+        status = handle_leave(
+            store, checkpoint_commit(&store->checkpoint, step, streams, stream_count, &issued));
+    if (ticket)
+        *ticket = issued;
+    return status;
+}
+
+int concordia_wait(concordia_store *store, concordia_ticket ticket, int timeout_ms)
+{
+    int status = handle_check(store);
+    return status ? status
+                  : sealer_wait(&store->checkpoint.sealer, ticket, clock_deadline(timeout_ms));
+}
+
+int concordia_acknowledge(concordia_store *store, struct concordia_point *point)
+{
+    int status = handle_enter(store, WRITING);
+    if (status)
+        return status;
+    status = checkpoint_acknowledge(&store->checkpoint);
+    if (!status && point)
+        *point = store_sealed(store->checkpoint.store);
+    return handle_leave(store, status);
+}

@@ -1,0 +1,80 @@
+#include "ckpt/checkpoint.h"
+
+#include "store/inspect.h"
+
+static int open_store(struct checkpoint *checkpoint, const struct concordia_options *options)
+{
+    const struct settings *settings = &checkpoint->settings;
+    const char *path = options->path ? options->path : settings->store;
+    char *default_path = NULL;
+    int status = path ? CONCORDIA_OK : store_default_path(NULL, &default_path);
+    if (status)
+        return status;
+    enum store_mode mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
+                           : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
+                                                                     : STORE_WRITE;
+    status = store_open(path ? path : default_path, options->identity,
+                        options->capacity ? options->capacity : settings->size, mode,
+                        &checkpoint->store);
+    free(default_path);
+    return status;
+}
+
+int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_options *options)
+{
+    int status = settings_read(&checkpoint->settings);
+    if (!status)
+        status = open_store(checkpoint, options);
+    if (status)
+        return status;
+    checkpoint->last_step = store_sealed(checkpoint->store).step;
+    status = sealer_start(&checkpoint->sealer, checkpoint->store, &checkpoint->settings);
+    if (status)
+        store_close(checkpoint->store, true);
+    return status;
+}
+
+int checkpoint_close(struct checkpoint *checkpoint)
+{
+    sealer_drain(&checkpoint->sealer);
+    if (checkpoint->device)
+        device_publish_counters(checkpoint->device);
+    for (struct region *region = region_next(checkpoint, NULL), *next; region; region = next) {
+        next = region_next(checkpoint, region);
+        region_close(region);
+    }
+    table_clear(&checkpoint->regions, free);
+    table_clear(&checkpoint->projections, free);
+    epoch_clear(&checkpoint->next);
+    sealer_stop(&checkpoint->sealer);
+    store_close(checkpoint->store, !checkpoint->device || device_close(checkpoint->device));
+    return sealer_check(&checkpoint->sealer);
+}
+
+int checkpoint_admit_view(struct checkpoint *checkpoint, const struct view *view)
+{
+    if (!view->on_device)
+        return CONCORDIA_OK;
+    int status =
+        checkpoint->device ? CONCORDIA_OK : device_open(checkpoint->store, &checkpoint->device);
+    if (status)
+        return status;
+    return device_check_memory(checkpoint->device, view->layout.bases, view->layout.base_count,
+                               view->span, "the view");
+}
+
+int checkpoint_acknowledge(struct checkpoint *checkpoint)
+{
+    if (!checkpoint->sealer.failed)
+        return CONCORDIA_OK;
+    sealer_drain(&checkpoint->sealer);
+    int status = sealer_acknowledge(&checkpoint->sealer);
+    if (status)
+        return status;
+    epoch_clear(&checkpoint->next);
+    changes_forget(checkpoint, UINT64_MAX);
+    for (struct region *region = NULL; (region = region_next(checkpoint, region));)
+        region_resend(region, checkpoint->sealer.sealed);
+    checkpoint->last_step = store_sealed(checkpoint->store).step;
+    return CONCORDIA_OK;
+}

@@ -1,0 +1,58 @@
+/* An epoch's changes, from the first call that adds one until the sealer is done with it. */
+#ifndef CKPT_EPOCH_H
+#define CKPT_EPOCH_H
+
+#include "ckpt/device.h"
+#include "ckpt/ranges.h"
+
+struct change {
+    enum record_type type;
+    char *name;
+    uint64_t offset; /* in the object: where a write's view begins, or a truncate's size */
+
+    struct store_run *runs;
+    size_t run_count, run_capacity;
+    struct grant grant; /* of a write from host memory */
+
+    bool from_device; /* its payload is in the epoch's grant, put there by job number `job` */
+    uint32_t job;
+    struct view view; /* of an explicit write from the device, until the commit */
+};
+
+struct epoch {
+    uint64_t ticket, step;
+    struct change *changes;
+    size_t change_count, change_capacity;
+
+    struct device *device; /* NULL if the epoch has no device work */
+    struct flight *flight;
+    struct grant grant;
+    bool grant_trimmed; /* at the commit, since the payload's size was known */
+    struct epoch *next;
+};
+
+/* Frees what the epoch holds, and leaves it empty. */
+void epoch_clear(struct epoch *epoch);
+
+/* The new change is valid until the next is added. */
+int epoch_add(struct epoch *epoch, enum record_type type, const char *name, uint64_t offset,
+              struct change **change);
+
+/* Copies ranges of a host view into the log. */
+int change_copy(struct change *change, struct store *store, const struct view *view,
+                const struct range *ranges, size_t count);
+
+/* Has the device stage ranges of a device view. */
+int change_plan(struct change *change, struct plan_builder *builder, const struct view *view,
+                uint32_t handler, const struct range *ranges, size_t count);
+
+/* Ties a change to the job just added, whose units will be known when the flight has finished. */
+void change_follow_job(struct change *change, const struct plan_builder *builder);
+
+/* After the flight has finished: reads its results, and turns the units it selected into runs. */
+int epoch_collect(struct epoch *epoch);
+
+/* Writes the epoch's changes to the journal. */
+int epoch_append(const struct epoch *epoch, struct store *store);
+
+#endif
