@@ -1,0 +1,99 @@
+/*
+ * What translated kernels and the machine that runs them agree on. This text heads every
+ * translation, so it includes nothing: system headers would double the time to compile.
+ */
+#ifndef SOFTGPU_DEVICE_ABI_H
+#define SOFTGPU_DEVICE_ABI_H
+
+typedef __UINT8_TYPE__ u8;
+typedef __UINT16_TYPE__ u16;
+typedef __UINT32_TYPE__ u32;
+typedef __UINT64_TYPE__ u64;
+
+#define WARP_LANES 32
+#define BARRIERS 16
+
+/* Device addresses fill a window of PAGES pages. No two mappings share a page. */
+#define PAGE_BITS 21
+#define PAGES (1u << 17)
+#define ACCESS_SIZES 5 /* 1, 2, 4, 8 and 16 bytes */
+
+/* The mapping that a page belongs to, laid out so that one comparison checks an access. */
+struct page {
+    u64 start;
+    u8 *memory;
+    u64 elements[ACCESS_SIZES]; /* how many of each size fit */
+    u64 on_host;
+};
+
+struct device {
+    _Alignas(64) u32 stopped; /* by a sticky error */
+    _Alignas(64) struct page pages[PAGES];
+};
+
+enum fault {
+    FAULT_ADDRESS,
+    FAULT_ALIGNMENT,
+    FAULT_HOST_ATOMIC,
+    FAULT_STACK,
+    FAULT_JUMP,
+    FAULT_TRAP,
+    FAULT_ASSERT,
+    FAULT_SYNC,
+    FAULT_ELSEWHERE, /* the device has stopped */
+};
+
+enum rounding {
+    ROUND_NEAREST,
+    ROUND_ZERO,
+    ROUND_DOWN,
+    ROUND_UPWARD,
+};
+
+struct block {
+    const struct device *device;
+    const u8 *parameters;
+    u8 *shared;
+    u64 globals;
+    u32 parameter_bytes, shared_bytes, stack_bytes;
+    u32 ctaid[3], nctaid[3], ntid[3];
+    /* When each barrier last opened: how many threads came, and how many with a true predicate. */
+    u32 arrived[BARRIERS], agreed[BARRIERS];
+
+    void (*fault)(struct block *block, enum fault fault, u64 address) __attribute__((noreturn));
+    u64 (*clock)(void);
+    void (*set_rounding)(enum rounding rounding);
+};
+
+/* What the lanes brought to their last warp operation. */
+struct exchange {
+    u32 values[WARP_LANES];
+    u32 present, ballot;
+};
+
+struct thread {
+    struct block *block;
+    const struct exchange *exchange;
+    u8 *stack;
+    u32 tid[3], index;
+    u32 carry;
+    u32 polls; /* looks at memory or the clock since it last rested */
+    u32 party; /* whom it waits for: a mask of lanes, or a number of threads (0 for all) */
+    u32 value; /* what it brings them, or for how many nanoseconds it rests */
+    u32 barrier;
+};
+
+/* Why a thread gave up the processor. */
+enum pause {
+    PAUSE_FINISHED,
+    PAUSE_BARRIER,
+    PAUSE_WARP,
+    PAUSE_REST,
+    PAUSE_RETURN, /* from a device function to its caller */
+};
+
+/* Resumes one thread; or, for a kernel that never pauses, runs all the threads of a block. */
+typedef enum pause kernel_entry(struct thread *thread);
+#define KERNEL_ENTRY_NAME "softgpu_entry"
+
+#endif

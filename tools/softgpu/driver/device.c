@@ -1,0 +1,80 @@
+/* What the one device says about itself. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tools/softgpu/driver/entry.h"
+#include "tools/softgpu/driver/limits.h"
+
+/* Any other is 0. */
+static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
+    [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = COMPUTE_CAPABILITY / 10,
+    [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = COMPUTE_CAPABILITY % 10,
+    [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = MULTIPROCESSORS,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = BLOCKS_PER_MULTIPROCESSOR,
+    [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] =
+        BLOCKS_PER_MULTIPROCESSOR * BLOCK_THREADS_MAX,
+    [CU_DEVICE_ATTRIBUTE_WARP_SIZE] = WARP_LANES,
+    [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = BLOCK_THREADS_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X] = BLOCK_THREADS_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y] = BLOCK_THREADS_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z] = BLOCK_DEPTH_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = GRID_WIDTH_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = GRID_HEIGHT_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = GRID_HEIGHT_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK] = SHARED_BYTES_DEFAULT,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = SHARED_BYTES_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = SHARED_BYTES_MAX + 1024,
+    [CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY] = 64 << 10,
+    [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK] = 64 << 10,
+    [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 64 << 10,
+    [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1000000, /* kHz: %clock counts nanoseconds */
+    [CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT] = 1,
+    [CU_DEVICE_ATTRIBUTE_GPU_OVERLAP] = 1,
+    [CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS] = 1,
+    [CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH] = 1,
+    [CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
+    [CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = 1,
+    [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS] = 1,
+    [CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR] = 1,
+};
+
+/* Device memory is the host's, which needs some for itself. */
+size_t device_memory_total(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+ENTRY(INITIALIZED, cuDeviceGetCount, , 2000, (int *count), (count))
+{
+    return GIVE(count, 1);
+}
+
+ENTRY(INITIALIZED, cuDeviceGet, , 2000, (CUdevice * handle, int ordinal), (handle, ordinal))
+{
+    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(handle, 0);
+}
+
+ENTRY(INITIALIZED, cuDeviceGetName, , 2000, (char *name, int size, CUdevice ordinal),
+      (name, size, ordinal))
+{
+    if (ordinal || !name || size <= 0)
+        return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+    snprintf(name, (size_t)size, "softgpu");
+    return CUDA_SUCCESS;
+}
+
+ENTRY(INITIALIZED, cuDeviceTotalMem, _v2, 3020, (size_t * bytes, CUdevice ordinal),
+      (bytes, ordinal))
+{
+    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(bytes, device_memory_total());
+}
+
+ENTRY(INITIALIZED, cuDeviceGetAttribute, , 2000,
+      (int *value, CUdevice_attribute attribute, CUdevice ordinal), (value, attribute, ordinal))
+{
+    if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
+        return CUDA_ERROR_INVALID_VALUE;
+    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(value, attributes[attribute]);
+}

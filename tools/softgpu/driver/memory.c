@@ -1,0 +1,257 @@
+#include "tools/softgpu/driver/memory.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tools/softgpu/driver/context.h"
+#include "tools/softgpu/driver/limits.h"
+#include "tools/softgpu/machine/pages.h"
+#include "tools/softgpu/machine/settings.h"
+
+#define DEVICE_ALIGNMENT 256
+#define PINNED_BYTES_MAX ((size_t)PAGES << PAGE_BITS)
+
+struct allocation {
+    struct object object;
+    CUdeviceptr address;
+    char *host;
+    size_t bytes;
+    struct allocation *next_pinned;
+};
+
+static struct allocation *pinned;
+static size_t device_bytes_used;
+
+static void finish_device_memory(void *object)
+{
+    struct allocation *allocation = object;
+
+    pages_unmap(allocation->address, allocation->bytes);
+    munmap(allocation->host, allocation->bytes);
+    device_bytes_used -= allocation->bytes;
+    free(allocation);
+}
+
+/* The host pins whole pages, so the device can reach all of those that a range touches. */
+static size_t page_offset(const struct allocation *allocation)
+{
+    return (uintptr_t)allocation->host % HOST_PAGE;
+}
+
+static size_t pinned_span(const struct allocation *allocation)
+{
+    return ROUND_UP(page_offset(allocation) + allocation->bytes, HOST_PAGE);
+}
+
+static void finish_registration(void *object)
+{
+    struct allocation *allocation = object, **link = &pinned;
+
+    while (*link != allocation)
+        link = &(*link)->next_pinned;
+    *link = allocation->next_pinned;
+    pages_unmap(allocation->address - page_offset(allocation), pinned_span(allocation));
+    free(allocation);
+}
+
+/* It lies in the device's window, which must stay reserved. */
+static void finish_host_memory(void *object)
+{
+    struct allocation *allocation = object;
+
+    (void)mmap(allocation->host, allocation->bytes, PROT_NONE,
+               MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    finish_registration(allocation);
+}
+
+static const struct kind device_kind = {finish_device_memory}, host_kind = {finish_host_memory},
+                         registered_kind = {finish_registration};
+
+static struct allocation *allocation_create(const struct kind *kind, void *owner,
+                                            CUdeviceptr address, void *host, size_t bytes)
+{
+    struct allocation *allocation = object_create(kind, sizeof *allocation, owner);
+
+    allocation->address = address;
+    allocation->host = host;
+    allocation->bytes = bytes;
+    return allocation;
+}
+
+static void *map_garbage(void *at, size_t bytes)
+{
+    void *memory = mmap(at, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
+
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    madvise(memory, bytes, MADV_DONTFORK);
+    fill_with_garbage(memory, ROUND_UP(bytes, 8));
+    return memory;
+}
+
+CUdeviceptr memory_allocate(void *owner, size_t bytes)
+{
+    if (bytes > device_memory_total() - device_bytes_used)
+        return 0;
+
+    CUdeviceptr address = pages_choose(bytes, DEVICE_ALIGNMENT);
+    void *memory = address ? map_garbage(NULL, bytes) : NULL;
+    if (!memory)
+        return 0;
+    device_bytes_used += bytes;
+    pages_map(address, memory, bytes, false,
+              allocation_create(&device_kind, owner, address, memory, bytes));
+    return address;
+}
+
+static void pin(const struct kind *kind, CUdeviceptr first_page, void *host, size_t bytes)
+{
+    struct allocation *allocation =
+        allocation_create(kind, context_current(), first_page, host, bytes);
+
+    allocation->address += page_offset(allocation);
+    allocation->next_pinned = pinned;
+    pinned = allocation;
+    pages_map(first_page, allocation->host - page_offset(allocation), pinned_span(allocation), true,
+              allocation);
+}
+
+static struct allocation *find_pinned(const void *host, size_t bytes)
+{
+    uintptr_t start = (uintptr_t)host;
+
+    for (struct allocation *found = pinned; found; found = found->next_pinned)
+        if (start < (uintptr_t)found->host + found->bytes && (uintptr_t)found->host < start + bytes)
+            return found;
+    return NULL;
+}
+
+CUdeviceptr memory_pinned_address(const void *host, size_t bytes)
+{
+    const struct allocation *found = find_pinned(host, 1);
+    size_t offset = found ? (size_t)((const char *)host - found->host) : 0;
+
+    return found && bytes <= found->bytes - offset ? found->address + offset : 0;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAlloc, _v2, 3020, (CUdeviceptr * address, size_t bytes),
+      (address, bytes))
+{
+    if (!address || !bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    *address = injection_due(INJECT_ALLOC) ? 0 : memory_allocate(context_current(), bytes);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemFree, _v2, 3020, (CUdeviceptr address), (address))
+{
+    struct allocation *allocation = pages_owner(address);
+
+    if (!address)
+        return CUDA_SUCCESS;
+    /* A module's globals are not the client's to free. */
+    if (!allocation || allocation->object.kind != &device_kind || allocation->address != address ||
+        allocation->object.owner->owner)
+        return CUDA_ERROR_INVALID_VALUE;
+    object_destroy(allocation);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT, cuMemGetInfo, _v2, 3020, (size_t * available, size_t *total), (available, total))
+{
+    if (available)
+        *available = device_memory_total() - device_bytes_used;
+    if (total)
+        *total = device_memory_total();
+    return CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT, cuMemGetAddressRange, _v2, 3020,
+      (CUdeviceptr * base, size_t *bytes, CUdeviceptr address), (base, bytes, address))
+{
+    const struct allocation *allocation = pages_owner(address);
+
+    if (!allocation)
+        return CUDA_ERROR_NOT_FOUND;
+    if (base)
+        *base = allocation->address;
+    if (bytes)
+        *bytes = allocation->bytes;
+    return CUDA_SUCCESS;
+}
+
+/* With unified addressing, this memory has one address for host and device alike. */
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemHostAlloc, , 2020,
+      (void **host, size_t bytes, unsigned flags), (host, bytes, flags))
+{
+    unsigned known =
+        CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+
+    if (!host || !bytes || flags & ~known)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (injection_due(INJECT_ALLOC) || bytes > device_memory_total())
+        return CUDA_ERROR_OUT_OF_MEMORY;
+
+    CUdeviceptr address = pages_choose(bytes, (u64)sysconf(_SC_PAGESIZE));
+    *host = address ? map_garbage((void *)address, bytes) : NULL;
+    if (!*host)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    pin(&host_kind, address, *host, bytes);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAllocHost, _v2, 3020, (void **host, size_t bytes),
+      (host, bytes))
+{
+    return do_cuMemHostAlloc(host, bytes, 0);
+}
+
+static CUresult unpin(const struct kind *kind, void *host, CUresult otherwise)
+{
+    struct allocation *allocation = find_pinned(host, 1);
+
+    if (!allocation || allocation->object.kind != kind || allocation->host != host)
+        return otherwise;
+    object_destroy(allocation);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemFreeHost, , 2000, (void *host), (host))
+{
+    return host ? unpin(&host_kind, host, CUDA_ERROR_INVALID_VALUE) : CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemHostRegister, _v2, 6050,
+      (void *host, size_t bytes, unsigned flags), (host, bytes, flags))
+{
+    if (flags & ~(unsigned)(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP))
+        return lacks("cuMemHostRegister for read-only or I/O memory");
+    if (!bytes || bytes > PINNED_BYTES_MAX)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (find_pinned(host, bytes))
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    if (!can_be_pinned(host, bytes) || injection_due(INJECT_REGISTER))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    CUdeviceptr address = pages_choose(bytes + 2 * HOST_PAGE, HOST_PAGE);
+    if (!address)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    pin(&registered_kind, address, host, bytes);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemHostUnregister, , 4000, (void *host), (host))
+{
+    return unpin(&registered_kind, host, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+}
+
+ENTRY(CONTEXT, cuMemHostGetDevicePointer, _v2, 3020,
+      (CUdeviceptr * address, void *host, unsigned flags), (address, host, flags))
+{
+    CUdeviceptr found = memory_pinned_address(host, 1);
+
+    return found && !flags ? GIVE(address, found) : CUDA_ERROR_INVALID_VALUE;
+}
