@@ -1,0 +1,15 @@
+pcre2_dep = dependency('libpcre2-8', required: false, disabler: true)
+
+llm_deps = [concordia_dep, libcuda_dep, jansson_dep, pcre2_dep, xxhash_dep, dl_dep, m_dep]
+llm_args = ['-DXXH_INLINE_ALL']
+
+# All but main.c, so that tests can reach the parts.
+llm_lib = static_library('llm',
+  'cache.c', 'chat.c', 'checkpoint.c', 'compile.c', 'config.c', 'gpu.c', 'model.c', 'options.c',
+  'report.c', 'safetensors.c', 'scheduler.c', 'splitter.c', 'tokenizer.c', 'util.c', 'weights.c',
+  embed.process('batch.h', 'kernels.cu'),
+  c_args: [llm_args, '-DCUDA_ROOT="@0@"'.format(cuda_root)], dependencies: llm_deps)
+llm_dep = declare_dependency(link_with: llm_lib, compile_args: llm_args, dependencies: llm_deps)
+
+llm_exe = executable('concordia-llm', 'main.c', dependencies: llm_dep,
+  install: true, install_dir: private_dir, install_rpath: '$ORIGIN/..')
