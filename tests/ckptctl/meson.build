@@ -1,0 +1,24 @@
+subject_exe = executable('subject', 'subject.c', dependencies: concordia_dep)
+
+ckptctl_paths = configuration_data()
+ckptctl_paths.set_quoted('CKPTCTL', ckptctl_exe.full_path())
+ckptctl_paths.set_quoted('SUBJECT', subject_exe.full_path())
+ckptctl_paths.set_quoted('SOURCE_ROOT', meson.project_source_root())
+ckptctl_paths.set_quoted('BUILD_ROOT', meson.project_build_root())
+configure_file(output: 'paths.h', configuration: ckptctl_paths)
+
+ckptctl_test_deps = [support_dep, base_dep, jansson_dep, concordia_dep,
+  cc.find_library('util', required: false)]
+ckptctl_harness = static_library('harness', 'harness.c', dependencies: ckptctl_test_deps)
+ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe]
+
+foreach name : ['usage', 'run', 'reports', 'drill', 'demo']
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c',
+      link_with: ckptctl_harness, dependencies: ckptctl_test_deps),
+    depends: ckptctl_parts, env: test_env, suite: 'ckptctl', timeout: 600)
+endforeach
+
+test('moved', find_program('test_moved.sh'),
+  args: [meson.project_build_root(), get_option('prefix') / get_option('bindir')],
+  depends: ckptctl_parts, env: test_env, suite: 'ckptctl', timeout: 600)

@@ -152,23 +152,24 @@ static void mention_store(const struct run *run)
         say("%s opened no store at %s, so nothing was kept", run->argv[0], run->store);
 }
 
+static int run_prepared(struct run *run)
+{
+    if (run->default_store)
+        say("the store is %s", run->store);
+    int status = run_with_restarts(run);
+    if (status) {
+        say("%s", error_message());
+        return status == CONCORDIA_NOT_FOUND ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    }
+    mention_store(run);
+    return process_exit_code(&run->process);
+}
+
 static int run_program(char **argv)
 {
     struct run run = {.argv = argv};
-    int code = exit_code(prepare(&run));
-    if (code)
-        goto done;
-    if (run.default_store)
-        say("the store is %s", run.store);
-    int status = run_with_restarts(&run);
-    if (status) {
-        say("%s", error_message());
-        code = status == CONCORDIA_NOT_FOUND ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
-        goto done;
-    }
-    mention_store(&run);
-    code = process_exit_code(&run.process);
-done:
+    int status = prepare(&run);
+    int code = status ? exit_code(status) : run_prepared(&run);
     free(run.store);
     if (run.stop_signal == SIGINT && code == 128 + SIGINT)
         supervisor_die(SIGINT);
