@@ -88,8 +88,8 @@ struct short_text duration_text(uint64_t ns)
         int decimals;
         const char *name;
     } units[] = {
-        {1e6, 9.95, 1, "ms"},  {1e6, 999.5, 0, "ms"}, {1e9, 120, 1, "s"},
-        {60e9, 120, 1, "min"}, {3600e9, 48, 1, "h"},  {86400e9, 1e9, 1, "days"},
+        {1e3, 999.5, 0, "us"}, {1e6, 9.95, 1, "ms"}, {1e6, 999.5, 0, "ms"},     {1e9, 120, 1, "s"},
+        {60e9, 120, 1, "min"}, {3600e9, 48, 1, "h"}, {86400e9, 1e9, 1, "days"},
     };
     size_t unit = 0;
     while (unit + 1 < COUNT_OF(units) && (double)ns / units[unit].ns >= units[unit].below)

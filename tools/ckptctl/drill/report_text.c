@@ -128,9 +128,9 @@ static void print_summary(const struct drill *drill)
     print_field("device", "%s%s", drill->device.name[0] ? drill->device.name : "none",
                 drill->device.emulated ? " (on the CPU: these times are not a GPU's)" : "");
     if (payload)
-        print_field("logged", "%s per step, %.1f%% more than the state that changed",
+        print_field("logged", "%s per step, %.2f times the state that changed",
                     size_text(logged / totals[COUNTER_SEALED]).text,
-                    100.0 * ((double)logged / (double)payload - 1));
+                    (double)logged / (double)payload);
     uint64_t median = report_median_next_step(drill);
     if (median)
         print_field("time to resume", "%s from death to the next sealed step (median)",

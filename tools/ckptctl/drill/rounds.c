@@ -9,8 +9,9 @@
 #include "tools/ckptctl/drill/show.h"
 #include "tools/ckptctl/drill/verdict.h"
 
-#define COMMITS_PER_FAULT 4 /* a round takes no more faults than leave the program this much room \
-                             */
+#define COMMITS_PER_FAULT                                                   \
+    4 /* a round takes no more faults than leave the program this much room \
+       */
 #define MOST_FAULTS_IN_ROUND 20
 #define FIRST_GUESS_AT_PIECES 2
 
