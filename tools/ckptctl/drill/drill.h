@@ -61,7 +61,8 @@ struct drill {
     struct planner planner;
     struct outcome *outcomes;
     size_t outcome_count, outcome_capacity, outcomes_printed;
-    uint64_t delivered, missed, rounds, resumes;
+    uint64_t delivered, missed, rounds;
+    uint64_t resumes, restored_bytes, restore_ns; /* attempts that went on from an epoch, in sum */
     uint64_t totals[COUNTER_COUNT]; /* over every attempt, the undisturbed one included */
     struct failure failure;
 };

@@ -135,10 +135,10 @@ static void print_summary(const struct drill *drill)
     if (median)
         print_field("time to resume", "%s from death to the next sealed step (median)",
                     duration_text(median).text);
-    if (totals[COUNTER_RESTORED_BYTES] && drill->resumes)
-        print_field("restores", "%s in %s (mean)",
-                    size_text(totals[COUNTER_RESTORED_BYTES] / drill->resumes).text,
-                    duration_text(totals[COUNTER_RESTORE_NS] / drill->resumes).text);
+    if (drill->resumes)
+        print_field("restoring", "%s in %s (mean)",
+                    size_text(drill->restored_bytes / drill->resumes).text,
+                    duration_text(drill->restore_ns / drill->resumes).text);
     print_executor(totals);
     putchar('\n');
 }

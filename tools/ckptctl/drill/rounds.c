@@ -43,8 +43,15 @@ static void learn_times(struct planner *planner, const struct attempt *attempt)
 static bool run_and_account(struct drill *drill, const struct plan *plan, struct attempt *attempt)
 {
     bool sound = attempt_run(drill, plan, attempt);
+    const uint64_t *counters = attempt->watch.counters;
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        drill->totals[i] += attempt->watch.counters[i];
+        drill->totals[i] += counters[i];
+    if (counters[COUNTER_OPENED_EPOCH] &&
+        (counters[COUNTER_COMMITS] || attempt_finished(attempt))) {
+        drill->resumes++;
+        drill->restored_bytes += counters[COUNTER_RESTORED_BYTES];
+        drill->restore_ns += counters[COUNTER_RESTORE_NS];
+    }
     learn_times(&drill->planner, attempt);
     return sound;
 }
@@ -56,7 +63,6 @@ static void complete_outcomes(struct drill *drill, const struct round *round,
     if (!attempt_took_up_work(attempt))
         return;
     const uint64_t *counters = attempt->watch.counters;
-    drill->resumes += counters[COUNTER_OPENED_EPOCH] > 0;
     for (size_t i = round->first_outcome; i < drill->outcome_count; i++) {
         struct outcome *outcome = &drill->outcomes[i];
         if (!outcome->resumed) {
