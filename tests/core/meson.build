@@ -1,0 +1,24 @@
+host_fixture = static_library('host_fixture', 'fixture.c', dependencies: [support_dep, runtime_dep])
+core_deps = [support_dep, runtime_dep, declare_dependency(link_with: host_fixture)]
+
+foreach name : ['arguments', 'base', 'damage', 'objects', 'ring', 'writers']
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: core_deps),
+    env: test_env, suite: 'core', timeout: 600)
+endforeach
+
+nvdisasm = find_program('nvdisasm', dirs: [meson.project_build_root() / 'nvdisasm', cuda_root / 'bin'],
+  required: false)
+test('handlers', executable('test_handlers', 'test_handlers.c', dependencies: core_deps),
+  env: test_env + {'NVDISASM': nvdisasm.found() ? nvdisasm.full_path() : ''},
+  suite: 'core', timeout: 600)
+
+# These run on whichever driver the loader finds, so the GPU kit carries them too.
+device_fixture = static_library('device_fixture', 'gpu.c', 'subject.c',
+  dependencies: [core_deps, libcuda_dep])
+device_tests = []
+foreach name : ['commits', 'faults', 'operators', 'workloads']
+  program = executable('test_' + name, 'test_@0@.c'.format(name),
+    link_with: device_fixture, dependencies: [core_deps, libcuda_dep])
+  test(name, program, env: test_env, depends: softgpu_lib, suite: 'core', timeout: 900)
+  device_tests += program
+endforeach
