@@ -68,9 +68,10 @@ struct plan queries(const void *handle)
 struct plan configures(const void *function, int64_t setting, int64_t value)
 {
     struct plan plan = first_time(use_key(USE_SETTING, function, setting, value));
-    /* The launch that follows may have to drain the device to apply the new setting. */
-    if (plan.parks)
+    /* The launch that follows a new setting may have to drain the device to apply it. */
+    if (plan.remembers)
         plan.forgets = use_key(USE_LAUNCH, function, 0, 0);
+    plan.parks = true;
     return plan;
 }
 

@@ -29,11 +29,11 @@ struct plan waits(void);
 struct plan loads_code(void);
 struct plan resets(void); /* frees handles, or changes the terms of every launch */
 struct plan destroys_graph(CUgraphExec exec);
+struct plan configures(const void *function, int64_t setting, int64_t value);
 
 /* These park until they have once succeeded with the same arguments in the current context. */
 struct plan looks_up(const void *module, const char *name);
 struct plan queries(const void *handle);
-struct plan configures(const void *function, int64_t setting, int64_t value);
 struct plan launches(CUfunction function);
 struct plan launches_graph(CUgraphExec exec);
 

@@ -15,25 +15,14 @@
 #define THREADS 4
 
 /* The calls that may wait for every kernel, by the start of their names. */
-static const char *const always_parked[] = {"cuCtx",
-                                            "cuDevice",
-                                            "cuGreenCtx",
-                                            "cuStreamCreate",
-                                            "cuCheckpoint",
-                                            "cuMem",
-                                            "cuArrayDestroy",
-                                            "cuMipmappedArray",
-                                            "cuIpc",
-                                            "cuModuleLoad",
-                                            "cuLibraryLoad",
-                                            "cuModuleUnload",
-                                            "cuLibraryUnload",
-                                            "cuGraphAdd",
-                                            "cuGraphInstantiate",
-                                            "cuGraphUpload",
-                                            "cuGraphDestroy",
-                                            "cuGraphExecDestroy",
-                                            "cuLaunchCooperative"};
+static const char *const always_parked[] = {
+    "cuCtx",           "cuDevice",         "cuGreenCtx",
+    "cuStreamCreate",  "cuCheckpoint",     "cuMem",
+    "cuArrayDestroy",  "cuMipmappedArray", "cuIpc",
+    "cuModuleLoad",    "cuLibraryLoad",    "cuModuleUnload",
+    "cuLibraryUnload", "cuGraphAdd",       "cuGraphInstantiate",
+    "cuGraphUpload",   "cuGraphDestroy",   "cuGraphExecDestroy",
+    "cuFuncSet",       "cuKernelSet",      "cuLaunchCooperative"};
 static const char *const never_parked[] = {"cuInit", "cuGraphKernelNodeSetAttribute"};
 static const char *const loaders[] = {"cuModuleLoad", "cuLibraryLoad"};
 
@@ -187,13 +176,13 @@ START_TEST(a_lookup_parks_once_for_each_name)
 }
 END_TEST
 
-START_TEST(a_new_setting_parks_and_so_does_the_next_launch)
+START_TEST(a_launch_parks_again_after_a_new_setting)
 {
     const CUfunction_attribute shared = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     for (int bytes = 1024; bytes <= 2048; bytes += 1024) {
         ck_assert(PARKS(FuncSetAttribute, HANDLE(10), shared, bytes));
         ck_assert(launch_parks(HANDLE(10)));
-        ck_assert(!PARKS(FuncSetAttribute, HANDLE(10), shared, bytes));
+        ck_assert(PARKS(FuncSetAttribute, HANDLE(10), shared, bytes));
         ck_assert(!launch_parks(HANDLE(10)));
     }
 }
@@ -356,7 +345,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_launch_parks_once_for_each_function_and_context);
     tcase_add_test(tests, a_query_does_not_stand_in_for_the_first_launch);
     tcase_add_test(tests, a_lookup_parks_once_for_each_name);
-    tcase_add_test(tests, a_new_setting_parks_and_so_does_the_next_launch);
+    tcase_add_test(tests, a_launch_parks_again_after_a_new_setting);
     tcase_add_loop_test(tests, a_handle_that_may_be_reused_is_forgotten, 0, COUNT_OF(forgetters));
     tcase_add_test(tests, destroying_a_graph_forgets_that_graph_alone);
     tcase_add_loop_test(tests, a_cooperative_attribute_ends_residence, 0, 2);
