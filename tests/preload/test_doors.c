@@ -270,6 +270,16 @@ START_TEST(lookups_do_not_load_the_runtime)
 }
 END_TEST
 
+START_TEST(the_first_call_loads_the_real_runtime)
+{
+    type_Init *init = dlsym(open_library(SOFTGPU, RTLD_LOCAL), "cuInit");
+    ck_assert_ptr_null(dlopen("libconcordia.so.0", RTLD_NOW | RTLD_NOLOAD));
+    setenv("CONCORDIA_STRICT", "1", 1);
+    ck_assert_int_eq(init(0), CUDA_SUCCESS);
+    ck_assert_ptr_nonnull(dlsym(open_library("libconcordia.so.0", RTLD_NOLOAD), "concordia_open"));
+}
+END_TEST
+
 /* Only a weak reference, or a program that would not have started, gets here. */
 START_TEST(an_export_without_a_driver_loads_nothing)
 {
@@ -344,6 +354,7 @@ Suite *test_suite(void)
 
     tests = test_case(suite, "without it");
     tcase_add_test(tests, lookups_do_not_load_the_runtime);
+    tcase_add_test(tests, the_first_call_loads_the_real_runtime);
     tcase_add_test(tests, an_export_without_a_driver_loads_nothing);
     return suite;
 }
