@@ -36,10 +36,11 @@ static int choose_unit(struct region *region, uint32_t granule)
     if (layout->bytes == 0)
         return fail(CONCORDIA_INVALID, "the view's entry_count is 0");
 
-    layout->shape.has_shadow = region->tracker == CONCORDIA_TRACK_SHADOW;
     layout->shape.unit_bytes = region->view.entry_bytes;
     if (!region_is_scanned(region))
         return CONCORDIA_OK;
+    layout->shape.scanner =
+        region->tracker == CONCORDIA_TRACK_SHADOW ? SCANNER_SHADOW : SCANNER_HASH;
     layout->shape.unit_bytes = granule ? granule : default_granule(region->view.entry_bytes);
     if (layout->bytes / layout->shape.unit_bytes >= INT32_MAX)
         return fail(CONCORDIA_INVALID, "it has over 2^31 granules; choose a larger one");

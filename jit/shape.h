@@ -6,6 +6,12 @@
 
 #define SHAPE_DIMS 3
 
+enum scanner {
+    SCANNER_NONE,
+    SCANNER_HASH,
+    SCANNER_SHADOW
+};
+
 /* What a specialised handler has as constants. Nothing but words, so it compares and prints so. */
 struct shape {
     uint64_t row_bytes;
@@ -17,7 +23,7 @@ struct shape {
     uint64_t block_stride;
     uint64_t has_block_table;
     uint64_t unit_bytes; /* a region's granule, or its entry if entries are marked */
-    uint64_t has_shadow; /* a scan compares with a copy, instead of hashing */
+    uint64_t scanner;    /* enum scanner */
 };
 
 struct place {

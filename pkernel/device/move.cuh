@@ -75,7 +75,8 @@ PORTABLE tile tile_of_units(const shape &shape, const plan *plan, const job *job
             (uint32_t)(done < length ? smaller(TILE_BYTES, length - done) : 0)};
 }
 
-PORTABLE void stage_job(const shape &shape, const plan *plan, const job *job, const sink &sink,
+template <typename Shape>
+PORTABLE void stage_job(const Shape &shape, const plan *plan, const job *job, const sink &sink,
                         uint32_t first_tile)
 {
     word words[TILE_WORDS];
@@ -87,7 +88,8 @@ PORTABLE void stage_job(const shape &shape, const plan *plan, const job *job, co
     }
 }
 
-PORTABLE void apply_job(const shape &shape, const plan *plan, const job *job)
+template <typename Shape>
+PORTABLE void apply_job(const Shape &shape, const plan *plan, const job *job)
 {
     word words[TILE_WORDS];
     for (uint64_t number = my_thread() / WARP; number < job->tiles;

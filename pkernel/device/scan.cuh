@@ -28,7 +28,8 @@ PORTABLE word sum_over_warp(word sum)
 }
 
 /* Both of these remember the granule as it is now, and tell lane 0 whether it had changed. */
-PORTABLE bool rehash(const shape &shape, const plan *plan, const job *job, uint64_t unit,
+template <typename Shape>
+PORTABLE bool rehash(const Shape &shape, const plan *plan, const job *job, uint64_t unit,
                      uint32_t length)
 {
     const ulonglong2 *key =
@@ -56,7 +57,8 @@ PORTABLE bool rehash(const shape &shape, const plan *plan, const job *job, uint6
     return changed;
 }
 
-PORTABLE bool reshadow(const shape &shape, const plan *plan, const job *job, uint64_t unit,
+template <typename Shape>
+PORTABLE bool reshadow(const Shape &shape, const plan *plan, const job *job, uint64_t unit,
                        uint32_t length)
 {
     bool changed = false;
@@ -88,13 +90,16 @@ PORTABLE void note_unit(const plan *plan, const job *job, uint64_t unit, bool ch
     }
 }
 
-PORTABLE void scan_job(const shape &shape, const plan *plan, const job *job)
+template <typename Shape>
+PORTABLE void scan_job(const Shape &shape, const plan *plan, const job *job)
 {
+    if (shape.scanner == SCANNER_NONE)
+        return;
     for (uint64_t unit = my_thread() / WARP; unit * shape.unit_bytes < job->bytes;
          unit += all_threads() / WARP) {
         uint32_t length = smaller(shape.unit_bytes, job->bytes - unit * shape.unit_bytes);
-        bool changed = shape.has_shadow ? reshadow(shape, plan, job, unit, length)
-                                        : rehash(shape, plan, job, unit, length);
+        bool changed = shape.scanner == SCANNER_SHADOW ? reshadow(shape, plan, job, unit, length)
+                                                       : rehash(shape, plan, job, unit, length);
         if (threadIdx.x % WARP == 0)
             note_unit(plan, job, unit, changed);
     }

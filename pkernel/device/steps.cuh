@@ -16,7 +16,7 @@ template <typename Handler> PORTABLE void with_shape(const job *job, Handler han
         EACH_SHAPE(X)
 #undef X
     default:
-        return handle(job->shape);
+        return handle((const any_shape &)job->shape);
     }
 }
 
@@ -35,7 +35,7 @@ PORTABLE void scan_plan(const plan *plan)
 {
     for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++)
         if (job->kind >= JOB_SCAN)
-            with_shape(job, [&](const shape &shape) INLINED { scan_job(shape, plan, job); });
+            with_shape(job, [&](const auto &shape) INLINED { scan_job(shape, plan, job); });
 }
 
 PORTABLE void stage_plan(const plan *plan, const sink &sink)
@@ -46,7 +46,7 @@ PORTABLE void stage_plan(const plan *plan, const sink &sink)
      */
     uint32_t warps = all_threads() / WARP, first_tile = my_thread() / WARP;
     for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++) {
-        with_shape(job, [&](const shape &shape)
+        with_shape(job, [&](const auto &shape)
                             INLINED { stage_job(shape, plan, job, sink, first_tile); });
         first_tile = (first_tile + warps - (uint32_t)job->tiles % warps) % warps;
         if (job->kind != JOB_RUNS)
@@ -64,5 +64,5 @@ PORTABLE void append_plan(const plan *plan)
 PORTABLE void apply_plan(const plan *plan)
 {
     for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++)
-        with_shape(job, [&](const shape &shape) INLINED { apply_job(shape, plan, job); });
+        with_shape(job, [&](const auto &shape) INLINED { apply_job(shape, plan, job); });
 }

@@ -41,6 +41,21 @@ PORTABLE view view_of(const plan *plan, const job *job)
             (const int32_t *)plan_data(plan, job->block_table)};
 }
 
+/* A job's own shape, as opposed to one that is known at compile time. */
+struct any_shape : shape {
+};
+
+PORTABLE place locate(const shape &known, view view, uint64_t offset)
+{
+    return shape_locate(&known, view.bases, view.block_table, offset);
+}
+
+/* Its seven divisions are long, so all callers share one copy. */
+static __device__ __noinline__ place locate(const any_shape &any, view view, uint64_t offset)
+{
+    return shape_locate(&any, view.bases, view.block_table, offset);
+}
+
 /* For a word that is short, misaligned or split between rows. One copy serves every handler. */
 static __device__ __noinline__ word move_bytes(const job *job, view view, uint64_t offset,
                                                uint32_t count, bool writing, word value)
@@ -49,7 +64,7 @@ static __device__ __noinline__ word move_bytes(const job *job, view view, uint64
 #pragma unroll 1
     for (uint32_t i = 0; i < count; i++, at.address++, at.contiguous--) {
         if (at.contiguous == 0)
-            at = shape_locate(&job->shape, view.bases, view.block_table, offset + i);
+            at = locate((const any_shape &)job->shape, view, offset + i);
         uint32_t shift = i % 8 * 8;
         if (writing) {
             *(unsigned char *)at.address = (i < 8 ? value.low : value.high) >> shift;
@@ -68,7 +83,8 @@ PORTABLE bool is_plain_word(place at, uint32_t wanted)
 }
 
 /* Reads this lane's words of a tile, all before any is used. Bytes past `length` read as zero. */
-PORTABLE void read_tile(const shape &shape, const job *job, view view, uint64_t offset,
+template <typename Shape>
+PORTABLE void read_tile(const Shape &shape, const job *job, view view, uint64_t offset,
                         uint32_t length, word (&words)[TILE_WORDS])
 {
 #pragma unroll
@@ -77,7 +93,7 @@ PORTABLE void read_tile(const shape &shape, const job *job, view view, uint64_t 
         words[k] = {0, 0};
         if (at >= length)
             continue;
-        place source = shape_locate(&shape, view.bases, view.block_table, offset + at);
+        place source = locate(shape, view, offset + at);
         if (is_plain_word(source, length - at))
             words[k] = load_word(source.address);
         else
@@ -86,7 +102,8 @@ PORTABLE void read_tile(const shape &shape, const job *job, view view, uint64_t 
     }
 }
 
-PORTABLE void write_tile(const shape &shape, const job *job, view view, uint64_t offset,
+template <typename Shape>
+PORTABLE void write_tile(const Shape &shape, const job *job, view view, uint64_t offset,
                          uint32_t length, const word (&words)[TILE_WORDS])
 {
 #pragma unroll
@@ -94,7 +111,7 @@ PORTABLE void write_tile(const shape &shape, const job *job, view view, uint64_t
         uint32_t at = word_in_tile(k);
         if (at >= length)
             continue;
-        place target = shape_locate(&shape, view.bases, view.block_table, offset + at);
+        place target = locate(shape, view, offset + at);
         if (is_plain_word(target, length - at))
             store_word(target.address, words[k]);
         else

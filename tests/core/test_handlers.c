@@ -13,7 +13,7 @@
 static const int capabilities[] = {80, 90, 100};
 
 static void add_shape(struct handler_set *set, struct concordia_view given, uint64_t granule,
-                      bool shadow)
+                      enum scanner scanner)
 {
     static const concordia_address bases[] = {4096, 8192, 12288};
     struct view view;
@@ -22,7 +22,7 @@ static void add_shape(struct handler_set *set, struct concordia_view given, uint
     given.entry_count = 1;
     OK(view_init(&view, &given));
     view.layout.shape.unit_bytes = granule ? granule : view.entry_bytes;
-    view.layout.shape.has_shadow = shadow;
+    view.layout.shape.scanner = scanner;
     set->shapes[set->shape_count++] = view.layout.shape;
     view_free(&view);
 }
@@ -42,9 +42,9 @@ static struct handler_set every_variant(void)
     };
     struct handler_set set = {0};
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        add_shape(&set, layouts[i], 0, false);
-        add_shape(&set, layouts[i], i ? 256 : 65536, false);
-        add_shape(&set, layouts[i], i ? 65536 : 256, true);
+        add_shape(&set, layouts[i], 0, SCANNER_NONE);
+        add_shape(&set, layouts[i], i ? 256 : 65536, SCANNER_HASH);
+        add_shape(&set, layouts[i], i ? 65536 : 256, SCANNER_SHADOW);
     }
     return set;
 }
