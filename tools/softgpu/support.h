@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
-
 /* Writes one line to standard error. */
 void complain(const char *format, ...) PRINTF_LIKE(1, 2);
 

@@ -41,7 +41,7 @@ static size_t page_offset(const struct allocation *allocation)
 
 static size_t pinned_span(const struct allocation *allocation)
 {
-    return ROUND_UP(page_offset(allocation) + allocation->bytes, HOST_PAGE);
+    return round_up(page_offset(allocation) + allocation->bytes, HOST_PAGE);
 }
 
 static void finish_registration(void *object)
@@ -88,7 +88,7 @@ static void *map_garbage(void *at, size_t bytes)
         return NULL;
     madvise(memory, bytes, MADV_HUGEPAGE);
     madvise(memory, bytes, MADV_DONTFORK);
-    fill_with_garbage(memory, ROUND_UP(bytes, 8));
+    fill_with_garbage(memory, round_up(bytes, 8));
     return memory;
 }
 

@@ -127,7 +127,7 @@ struct runner *runner_prepare(const struct launch *launch, void (*on_rest)(void 
     runner->thread_count = launch->block[0] * launch->block[1] * launch->block[2];
 
     u32 stacks = launch->pauses ? runner->thread_count : 1;
-    size_t shared = ROUND_UP(launch->shared_bytes, 16);
+    size_t shared = round_up(launch->shared_bytes, 16);
     if (!reserve_scratch(runner, shared + (size_t)stacks * launch->stack_bytes)) {
         device_fail(CUDA_ERROR_OUT_OF_MEMORY);
         return NULL;

@@ -83,7 +83,7 @@ static uint64_t copy_parameters(struct emitter *e, const struct ptx_operand *lis
         }
         if (format)
             emit(e, format, offset, variable->offset, variable->bytes);
-        offset += ROUND_UP(variable->bytes, PTX_FRAME_ALIGNMENT);
+        offset += round_up(variable->bytes, PTX_FRAME_ALIGNMENT);
     }
     return offset;
 }

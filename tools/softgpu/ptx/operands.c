@@ -91,7 +91,7 @@ static const char *shared_address(struct emitter *e, const struct ptx_variable *
     if (variable->external)
         return "STATIC_SHARED";
     if (!*end)
-        *end = e->shared_bytes = ROUND_UP(e->shared_bytes, variable->alignment) + variable->bytes;
+        *end = e->shared_bytes = round_up(e->shared_bytes, variable->alignment) + variable->bytes;
     return text(e, "%" PRIu64, *end - variable->bytes);
 }
 

@@ -36,7 +36,7 @@ static struct ptx_variable parse_attributes(struct parser *parser, enum ptx_spac
         lexer_fail(lexer, "a type");
         common.type = ptx_type_named("b8");
     }
-    common.bytes = ROUND_UP(common.type->bits, 8) / 8;
+    common.bytes = round_up(common.type->bits, 8) / 8;
     if (common.alignment < common.bytes)
         common.alignment = common.bytes;
     return common;
@@ -44,7 +44,7 @@ static struct ptx_variable parse_attributes(struct parser *parser, enum ptx_spac
 
 static uint64_t reserve(uint64_t *used, uint64_t bytes, uint64_t alignment)
 {
-    uint64_t offset = ROUND_UP(*used, alignment);
+    uint64_t offset = round_up(*used, alignment);
 
     *used = offset + bytes;
     return offset;

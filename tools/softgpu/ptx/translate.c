@@ -69,14 +69,14 @@ static uint64_t declare_registers(struct emitter *e, FILE *out, const bool *kept
         const struct ptx_type *type = e->registers[id];
         if (type && kept[id]) {
             unsigned size = type->bits == 64 ? 8 : 4;
-            bytes = ROUND_UP(bytes, size) + size;
+            bytes = round_up(bytes, size) + size;
             fprintf(out, "#define r%u (*(%s *)(frame + %" PRIu64 "))\n", id, register_c_type(type),
                     bytes - size);
         } else if (type) {
             fprintf(out, "%s r%u = 0;\n", register_c_type(type), id);
         }
     }
-    return ROUND_UP(bytes, PTX_FRAME_ALIGNMENT);
+    return round_up(bytes, PTX_FRAME_ALIGNMENT);
 }
 
 static void write_function(struct emitter *e, FILE *out, const char *body, struct totals *totals)
@@ -202,7 +202,7 @@ int ptx_translate(const struct ptx_module *module, const struct ptx_function *ke
     translate_functions(&e, out, &totals);
     fclose(out);
 
-    e.shared_bytes = ROUND_UP(e.shared_bytes, 16);
+    e.shared_bytes = round_up(e.shared_bytes, 16);
     if (e.failed)
         status = CONCORDIA_INVALID;
     else if (e.shared_bytes > STATIC_SHARED_MAX || totals.stack_bytes > STACK_BYTES_MAX)
