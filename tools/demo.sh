@@ -11,13 +11,13 @@ ckptctl=$1/tools/ckptctl/ckptctl
 engine=$1/examples/llm/concordia-llm
 model=$1/models/SmolLM2-135M-Instruct
 report=$1/demo-report.json
-prompt='Why does a lighthouse keeper write a log?'
+prompt='Describe the sea at dawn in one sentence.'
 
 if "$(dirname "$0")/fetch-model.sh" "$model"; then
     model_name=SmolLM2-135M-Instruct
-    set -- --model "$model" --chat --temperature 0 --tokens 60
+    set -- --model "$model" --chat --temperature 0 --tokens 64
 else
-    model_name='a tiny one with random weights, as the real one could not be fetched'
+    model_name='tiny, with random weights, so it writes noise: the real one is not here'
     set -- --tokens 60
 fi
 
@@ -25,7 +25,7 @@ fi
 device=$("$ckptctl" doctor | sed -n 's/^devices  *ok  *\([^;]*\).*/\1/p')
 softgpu=
 if [ -z "$device" ]; then
-    device='softgpu, which emulates a GPU on the CPU, as this machine has none'
+    device='softgpu, which emulates a GPU on the CPU: no real one was found'
     softgpu=--softgpu
 fi
 
@@ -34,6 +34,7 @@ cat <<END
 Concordia logs each token's KV cache as the model writes it. Here a model answers
 twice: first in peace, then while being killed. Each new process restores the log,
 prints what had been said, and takes up the sentence where it broke off.
+The very first start also compiles kernels, so give it a moment.
 
     model    $model_name
     device   $device

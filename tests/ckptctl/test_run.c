@@ -11,7 +11,7 @@
 #define RUN CKPTCTL, "run", "--store", scratch_path("store")
 
 /* The script gets a scratch file as $0. */
-#define SHELL(script) "--", "sh", "-c", script, scratch_path("note")
+#define SHELL(script) "--", "sh", "-c", (script), scratch_path("note")
 
 static const char *note(void)
 {

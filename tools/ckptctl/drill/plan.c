@@ -30,6 +30,8 @@ static unsigned pick_weighted(struct planner *planner, const unsigned *weights, 
 static enum kind choose_kind(struct planner *planner, struct position position)
 {
     unsigned weights[KIND_COUNT] = {6, 2, 2, 1, 1};
+    if (position.faults_left == 1) /* the one chance in a round to strike the exit */
+        weights[KIND_KILL] *= 4;
     unsigned candidates = planner->owed ? planner->owed : planner->kinds;
     if (position.store_empty && candidates != KIND_BIT(KIND_KILL_RESTORE))
         candidates &= ~KIND_BIT(KIND_KILL_RESTORE);
