@@ -78,9 +78,9 @@ static int run_nvrtc(const struct jit_file *files, size_t count, const char *tar
         return status;
 
     /* From 12.9 on NVRTC has a cache of its own, for which it loads and initialises the driver. */
-    const char *options[] = {target, "--std=c++17", "--no-cache"};
+    const char *options[] = {target, "--std=c++17", "-default-device", "--no-cache"};
     bool has_cache = nvrtc.major > 12 || nvrtc.minor >= 9;
-    nvrtcResult result = nvrtc.CompileProgram(program, has_cache ? 3 : 2, options);
+    nvrtcResult result = nvrtc.CompileProgram(program, has_cache ? 4 : 3, options);
     status = result == NVRTC_ERROR_COMPILATION ? fail_with_log(program) : check(result, "compile");
     if (!status)
         status = take_output(program, image);
