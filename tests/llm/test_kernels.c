@@ -65,15 +65,15 @@ static void compare_request(const struct scheduler *s, int request, float (*logi
 {
     struct tokens all = {0};
     int prompt = s->prompts[request].count;
-    for (int i = 0; i < prompt + NEW_TOKENS; i++)
+    for (int i = 0; i < prompt + NEW_TOKENS - 1; i++)
         tokens_add(&all, i < prompt ? s->prompts[request].ids[i]
                                     : scheduler_generated_token(s, request, i - prompt));
-    double *wanted = reference_logits(s->config, all.ids, all.count - 1);
+    double *wanted = reference_logits(s->config, all.ids, all.count);
     for (int i = 0; i < NEW_TOKENS; i++) {
         for (int token = 0; token < VOCABULARY; token++) {
             ck_assert_double_eq_tol(logits[i][token], wanted[(prompt - 1 + i) * VOCABULARY + token],
                                     tolerance);
-            ck_assert(logits[i][token] <= logits[i][all.ids[prompt + i]]);
+            ck_assert(logits[i][token] <= logits[i][scheduler_generated_token(s, request, i)]);
         }
     }
     free(wanted);
@@ -153,7 +153,7 @@ START_TEST(the_tiny_model_shows_one_lost_slot_in_its_text)
     size_t row_bytes = config_kv_row_bytes(config);
     struct bench b;
     start(&b, config, NULL, &prompt, 1, TOKENS);
-    int intact[TOKENS];
+    int intact[TOKENS] = {0};
     while (step(&b, sampling))
         memcpy(intact, b.scheduler.generated, sizeof intact);
 
@@ -162,10 +162,10 @@ START_TEST(the_tiny_model_shows_one_lost_slot_in_its_text)
         step(&b, sampling);
         for (int i = 0; i < 2 * config->layers; i++)
             CHECK(cuMemsetD8Async(b.model.kv[i] + slot * row_bytes, 0, row_bytes, b.gpu.stream));
-        while (step(&b, sampling) && memcmp(intact, b.scheduler.generated, sizeof intact) == 0)
-            continue;
-        ck_assert_mem_ne(intact, b.scheduler.generated, sizeof intact);
-        memcpy(b.scheduler.generated, intact, sizeof intact);
+        int same = 1;
+        while (step(&b, sampling) && b.scheduler.generated[same] == intact[same])
+            same++;
+        ck_assert_int_lt(same, TOKENS);
     }
     stop(&b);
 }
