@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LONG_KERNEL_STATEMENTS 1000
+#define LONG_KERNEL_STATEMENTS 2000
 #define RECURSION_BYTES 4096
 #define STACK_BYTES_MAX (512 << 10)
 #define STATIC_SHARED_MAX (48 << 10)
