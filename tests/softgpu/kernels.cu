@@ -176,8 +176,8 @@ KERNEL use_atomics(u32 *words, u64 *wide, float *real)
 }
 
 struct record {
-    char tag;
     double weight;
+    char tag;
     short items[7];
 };
 

@@ -95,10 +95,10 @@ END_TEST
 START_TEST(structures_pass_by_value)
 {
     struct record {
-        char tag;
         double weight;
+        char tag;
         short items[7];
-    } from = {3, 1.5, {-1, 2, -3, 4, -5, 6, -7}}, out[7];
+    } from = {1.5, 3, {-1, 2, -3, 4, -5, 6, -7}}, out[7];
     char bias = 4;
     CUdeviceptr memory = new_zeros(sizeof out);
 

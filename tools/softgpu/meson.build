@@ -12,7 +12,7 @@ softgpu_sources = files(
   'driver/stream.c', 'driver/stream_ops.c',
 )
 
-# __CUDA_API_VERSION_INTERNAL makes cuda.h declare every variant of a call under its own symbol.
+# __CUDA_API_VERSION_INTERNAL keeps cuda.h from renaming calls, and adds older versions' types.
 # -Bsymbolic keeps a preload's hooks out of what cuGetProcAddress returns, and nodelete keeps the
 # code under our threads mapped.
 softgpu_lib = shared_library('cuda',

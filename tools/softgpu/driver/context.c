@@ -153,7 +153,7 @@ ENTRY(HEALTHY, cuCtxCreate, _v4, 12050,
 
 ENTRY(INITIALIZED, cuCtxDestroy, _v2, 4000, (CUcontext context), (context))
 {
-    if (!context_find(context) || context == primary)
+    if (!context || context == primary || !context_find(context))
         return CUDA_ERROR_INVALID_CONTEXT;
     depth -= context == context_current();
     deactivate(context);

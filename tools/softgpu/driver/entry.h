@@ -48,17 +48,17 @@ CUresult lacks(const char *what);
 /* Stores a result through a pointer that the client gave, and is the call's status. */
 #define GIVE(to, value) ((to) ? (*(to) = (value), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE)
 
-#define EXPORT_AS(needs, body, name, symbol, type, version, parameters, arguments)       \
-    __attribute__((visibility("default"))) CUresult symbol parameters;                   \
-    CUresult symbol parameters                                                           \
-    {                                                                                    \
-        CUresult result_ = entry_begin(needs);                                           \
-        return entry_end(result_ ? result_ : body arguments);                            \
-    }                                                                                    \
-    _Static_assert(__builtin_types_compatible_p(type, __typeof__(&(symbol))), name);     \
-    static const struct entry_point entry_##symbol = {name, version, (needs)&PER_THREAD, \
-                                                      (void *)(symbol)};                 \
-    static const struct entry_point *const listed_##symbol                               \
+#define EXPORT_AS(needs, body, name, symbol, type, version, parameters, arguments)            \
+    CUresult exported_##symbol parameters __asm__(#symbol);                                   \
+    CUresult exported_##symbol parameters                                                     \
+    {                                                                                         \
+        CUresult result_ = entry_begin(needs);                                                \
+        return entry_end(result_ ? result_ : body arguments);                                 \
+    }                                                                                         \
+    _Static_assert(__builtin_types_compatible_p(type, __typeof__(&exported_##symbol)), name); \
+    static const struct entry_point entry_##symbol = {name, version, (needs)&PER_THREAD,      \
+                                                      (void *)exported_##symbol};             \
+    static const struct entry_point *const listed_##symbol                                    \
         __attribute__((used, retain, section("entry_points"))) = &entry_##symbol;
 
 /* Heads the body of `name` at an ABI version. Its symbol is `name` followed by `suffix`. */

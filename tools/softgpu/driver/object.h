@@ -17,7 +17,8 @@ struct object {
 };
 
 /* Zeroed but for its head. */
-void *object_create(const struct kind *kind, size_t size, void *owner);
+void *object_create(const struct kind *kind, size_t size, void *owner)
+    __attribute__((returns_nonnull));
 void object_destroy(void *handle);
 void object_destroy_children(void *handle);
 

@@ -15,6 +15,9 @@
 #define SLEEP_MAX_NS 1000000 /* PTX's own bound */
 #define SHARED_GARBAGE 0xdb
 
+/* Copying with strong loads looks like polling, so polling must persist to be taken for a spin. */
+#define ROUNDS_BEFORE_SLEEP 64
+
 /* The GPU's timer is not the host's, and comparing the two must not seem to work. */
 #define TIMER_SKEW (UINT64_C(1) << 60)
 
@@ -45,6 +48,7 @@ struct runner {
     u32 thread_count, alive;
     u32 ready_warps, resting_warps, waiting_barriers; /* masks */
     u32 shortest_rest;
+    u64 idle_rounds; /* of polling, since a barrier opened or a thread finished */
     struct barrier barriers[BARRIERS];
     struct warp warps[WARPS_MAX];
     struct thread threads[BLOCK_THREADS_MAX];
@@ -174,6 +178,7 @@ static void start_threads(struct runner *runner)
     runner->alive = runner->thread_count;
     runner->ready_warps = lowest_bits(warp_count(runner));
     runner->resting_warps = runner->waiting_barriers = 0;
+    runner->idle_rounds = 0;
     runner->shortest_rest = SLEEP_MAX_NS;
 }
 
@@ -220,6 +225,7 @@ static void note_pause(struct runner *runner, struct warp *warp, struct thread *
     } else {
         warp->alive &= ~lane;
         runner->alive--;
+        runner->idle_rounds = 0;
     }
 }
 
@@ -233,6 +239,7 @@ static void open_barrier_if_complete(struct runner *runner, u32 id)
     runner->block.arrived[id] = barrier->arrived;
     runner->block.agreed[id] = barrier->agreed;
     *barrier = (struct barrier){0};
+    runner->idle_rounds = 0;
     runner->waiting_barriers &= ~(1u << id);
     for (u32 i = 0; i < warp_count(runner); i++) {
         struct warp *warp = &runner->warps[i];
@@ -276,8 +283,8 @@ static void rest(struct runner *runner)
     if (device_error())
         fault(&runner->block, FAULT_ELSEWHERE, 0);
     runner->on_rest(runner->argument);
-    clock_sleep(runner->shortest_rest > POLL_INTERVAL_NS ? runner->shortest_rest
-                                                         : POLL_INTERVAL_NS);
+    if (runner->shortest_rest || ++runner->idle_rounds > ROUNDS_BEFORE_SLEEP)
+        clock_sleep(max_u64(runner->shortest_rest, POLL_INTERVAL_NS));
     FOR_EACH_BIT(index, runner->resting_warps)
     {
         runner->warps[index].ready = runner->warps[index].resting;
