@@ -21,9 +21,6 @@
 /* The GPU's timer is not the host's, and comparing the two must not seem to work. */
 #define TIMER_SKEW (UINT64_C(1) << 60)
 
-#define FOR_EACH_BIT(bit, mask) \
-    for (u32 rest_ = (mask), bit; rest_ && ((bit) = __builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
-
 /* Each field but the last is a mask of lanes. */
 struct warp {
     u32 alive, ready, gathering, resting;
@@ -159,6 +156,15 @@ static u32 lowest_bits(u32 count)
     return count < 32 ? (1u << count) - 1 : ~0u;
 }
 
+/* Clears a mask's lowest bit, and returns its number. */
+static u32 take_lowest(u32 *mask)
+{
+    u32 number = (u32)__builtin_ctz(*mask);
+
+    *mask &= *mask - 1;
+    return number;
+}
+
 static u32 warp_count(const struct runner *runner)
 {
     return (runner->thread_count + WARP_LANES - 1) / WARP_LANES;
@@ -190,8 +196,8 @@ static void exchange_if_complete(struct warp *warp, const struct thread *lanes, 
 
     if (members & ~warp->gathering)
         return;
-    FOR_EACH_BIT(lane, members)
-    {
+    for (u32 left = members; left;) {
+        u32 lane = take_lowest(&left);
         others |= lanes[lane].party ^ party;
         ballot |= (lanes[lane].value & 1) << lane;
         exchange->values[lane] = lanes[lane].value;
@@ -257,8 +263,8 @@ static void run_warp(struct runner *runner, u32 index)
 
     while (warp->ready) {
         u32 gathering = warp->gathering;
-        FOR_EACH_BIT(lane, warp->ready)
-        {
+        for (u32 left = warp->ready; left;) {
+            u32 lane = take_lowest(&left);
             enum pause pause = resume(&lanes[lane]);
             if (pause == PAUSE_WARP)
                 gathering |= 1u << lane;
@@ -271,8 +277,8 @@ static void run_warp(struct runner *runner, u32 index)
             exchange_if_complete(warp, lanes, lanes[__builtin_ctz(gathering)].party);
     }
     runner->ready_warps &= ~(1u << index);
-    FOR_EACH_BIT(id, runner->waiting_barriers)
-    open_barrier_if_complete(runner, id);
+    for (u32 barriers = runner->waiting_barriers; barriers;)
+        open_barrier_if_complete(runner, take_lowest(&barriers));
 }
 
 /* PTX lets a sleep end early, so the shortest one ends them all. */
@@ -285,8 +291,8 @@ static void rest(struct runner *runner)
     runner->on_rest(runner->argument);
     if (runner->shortest_rest || ++runner->idle_rounds > ROUNDS_BEFORE_SLEEP)
         clock_sleep(max_u64(runner->shortest_rest, POLL_INTERVAL_NS));
-    FOR_EACH_BIT(index, runner->resting_warps)
-    {
+    for (u32 left = runner->resting_warps; left;) {
+        u32 index = take_lowest(&left);
         runner->warps[index].ready = runner->warps[index].resting;
         runner->warps[index].resting = 0;
     }
@@ -301,8 +307,8 @@ static void schedule(struct runner *runner)
     while (runner->alive) {
         if (!runner->ready_warps)
             rest(runner);
-        FOR_EACH_BIT(index, runner->ready_warps)
-        run_warp(runner, index);
+        for (u32 warps = runner->ready_warps; warps;)
+            run_warp(runner, take_lowest(&warps));
     }
 }
 
