@@ -1,9 +1,9 @@
 #include "base/table.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "base/hash.h"
 
 static size_t bucket_of(const struct table *table, uint64_t hash)
@@ -18,20 +18,20 @@ static void link_node(struct table *table, struct table_node *node)
     *bucket = node;
 }
 
-static int grow(struct table *table)
+static bool grow(struct table *table)
 {
     struct table grown = *table;
     grown.bucket_count = table->bucket_count ? table->bucket_count * 2 : 16;
     grown.buckets = calloc(grown.bucket_count, sizeof(void *));
     if (!grown.buckets)
-        return fail_memory();
+        return false;
     for (struct table_node *node = table_next(table, NULL), *next; node; node = next) {
         next = table_next(table, node);
         link_node(&grown, node);
     }
     free(table->buckets);
     *table = grown;
-    return CONCORDIA_OK;
+    return true;
 }
 
 struct table_node *table_find(const struct table *table, const char *name)
@@ -45,16 +45,19 @@ struct table_node *table_find(const struct table *table, const char *name)
     return node;
 }
 
-int table_insert(struct table *table, struct table_node *node, const char *name)
+void *table_add(struct table *table, size_t name_offset, const char *name)
 {
-    int status = table->count == table->bucket_count ? grow(table) : CONCORDIA_OK;
-    if (status)
-        return status;
-    node->name = name;
-    node->hash = hash64(name, strlen(name), 0);
+    size_t length = strlen(name);
+    if (table->count == table->bucket_count && !grow(table))
+        return NULL;
+    struct table_node *node = calloc(1, name_offset + length + 1);
+    if (!node)
+        return NULL;
+    node->name = memcpy((char *)node + name_offset, name, length + 1);
+    node->hash = hash64(name, length, 0);
     link_node(table, node);
     table->count++;
-    return CONCORDIA_OK;
+    return node;
 }
 
 void table_remove(struct table *table, struct table_node *node)

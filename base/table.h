@@ -1,4 +1,4 @@
-/* A hash table from names to nodes that the caller embeds and owns. Zeroed, it is empty. */
+/* A hash table from names to structs that start with a node. Zeroed, it is empty. */
 #ifndef BASE_TABLE_H
 #define BASE_TABLE_H
 
@@ -18,8 +18,13 @@ struct table {
 
 struct table_node *table_find(const struct table *table, const char *name);
 
-/* `name` is not in the table yet, and outlives the node. */
-int table_insert(struct table *table, struct table_node *node, const char *name);
+/*
+ * Allocates and inserts a zeroed struct that starts with a node and ends, at `name_offset`, with a
+ * copy of `name`, which is not in the table yet. NULL: no memory.
+ */
+void *table_add(struct table *table, size_t name_offset, const char *name);
+
+/* The caller then frees the node. */
 void table_remove(struct table *table, struct table_node *node);
 
 /* The node after `node` in no useful order, or the first if it is NULL. */

@@ -49,18 +49,10 @@ static int projected_size(struct checkpoint *checkpoint, const char *name, uint6
 static int project(struct checkpoint *checkpoint, const char *name, uint64_t size)
 {
     struct projection *projection = find_projection(checkpoint, name);
-    if (!projection) {
-        size_t name_bytes = strlen(name) + 1;
-        projection = malloc(sizeof *projection + name_bytes);
-        if (!projection)
-            return fail_memory();
-        memcpy(projection->name, name, name_bytes);
-        int status = table_insert(&checkpoint->projections, &projection->node, projection->name);
-        if (status) {
-            free(projection);
-            return status;
-        }
-    }
+    if (!projection)
+        projection = table_add(&checkpoint->projections, offsetof(struct projection, name), name);
+    if (!projection)
+        return fail_memory();
     projection->size = size;
     projection->ticket = checkpoint->sealer.submitted + 1;
     return CONCORDIA_OK;

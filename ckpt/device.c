@@ -45,7 +45,7 @@ static int open_windows(struct device *device)
 
 int device_open(struct store *store, struct device **opened)
 {
-    struct device *device = aligned_alloc(_Alignof(struct device), sizeof *device);
+    struct device *device = malloc(sizeof *device);
     if (!device)
         return fail_memory();
     *device = (struct device){.store = store};

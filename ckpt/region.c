@@ -49,6 +49,7 @@ static int choose_unit(struct region *region, uint32_t granule)
 
 static void region_free(struct region *region)
 {
+    table_remove(&region->checkpoint->regions, &region->node);
     tracker_close(region);
     view_free(&region->view);
     free(region->pending.items);
@@ -57,13 +58,21 @@ static void region_free(struct region *region)
     free(region);
 }
 
-static int set_up(struct region *region, const struct concordia_region_options *options)
+static int create(struct checkpoint *checkpoint, const struct concordia_region_options *options,
+                  struct region **created)
 {
-    struct checkpoint *checkpoint = region->checkpoint;
-    if (table_find(&checkpoint->regions, region->name))
+    if (table_find(&checkpoint->regions, options->name))
         return fail(CONCORDIA_INVALID, "it is open already");
-    if (changes_are_uncommitted(checkpoint, region->name))
+    if (changes_are_uncommitted(checkpoint, options->name))
         return fail(CONCORDIA_INVALID, "the object has explicit changes; commit them first");
+    struct region *region =
+        table_add(&checkpoint->regions, offsetof(struct region, name), options->name);
+    if (!region)
+        return fail_memory();
+    region->checkpoint = checkpoint;
+    region->tracker = options->tracker;
+    region->resend_after = NO_RESEND;
+
     int status = view_init(&region->view, options->view);
     if (!status)
         status = choose_unit(region, options->granule);
@@ -71,33 +80,25 @@ static int set_up(struct region *region, const struct concordia_region_options *
         status = checkpoint_admit_view(checkpoint, &region->view);
     if (!status)
         status = tracker_open(region);
-    return status ? status : table_insert(&checkpoint->regions, &region->node, region->name);
+    if (status)
+        region_free(region);
+    else
+        *created = region;
+    return status;
 }
 
 int region_open(struct checkpoint *checkpoint, const struct concordia_region_options *options,
-                struct region **opened)
+                struct region **region)
 {
-    size_t name_bytes = strlen(options->name) + 1;
-    struct region *region = calloc(1, sizeof *region + name_bytes);
-    if (!region)
-        return fail_memory();
-    memcpy(region->name, options->name, name_bytes);
-    region->checkpoint = checkpoint;
-    region->tracker = options->tracker;
-    region->resend_after = NO_RESEND;
-    int status = set_up(region, options);
-    if (status) {
-        region_free(region);
+    int status = create(checkpoint, options, region);
+    if (status)
         return fail(status, "cannot open the region \"%s\": %s", options->name, error_message());
-    }
-    *opened = region;
     return CONCORDIA_OK;
 }
 
 void region_close(struct region *region)
 {
     sealer_drain(&region->checkpoint->sealer);
-    table_remove(&region->checkpoint->regions, &region->node);
     region_free(region);
 }
 

@@ -11,6 +11,8 @@
 #define FILES_MAX 32
 #define OLDEST_CAPABILITY 70 /* the first with acquire, release and nanosleep */
 
+#define COMMON_OPTIONS "--std=c++17", "-default-device"
+
 static int check(nvrtcResult result, const char *action)
 {
     if (result == NVRTC_SUCCESS)
@@ -78,9 +80,10 @@ static int run_nvrtc(const struct jit_file *files, size_t count, const char *tar
         return status;
 
     /* From 12.9 on NVRTC has a cache of its own, for which it loads and initialises the driver. */
-    const char *options[] = {target, "--std=c++17", "-default-device", "--no-cache"};
+    const char *options[] = {target, COMMON_OPTIONS, "--no-cache"};
     bool has_cache = nvrtc.major > 12 || nvrtc.minor >= 9;
-    nvrtcResult result = nvrtc.CompileProgram(program, has_cache ? 4 : 3, options);
+    nvrtcResult result =
+        nvrtc.CompileProgram(program, (int)COUNT_OF(options) - !has_cache, options);
     status = result == NVRTC_ERROR_COMPILATION ? fail_with_log(program) : check(result, "compile");
     if (!status)
         status = take_output(program, image);
@@ -111,7 +114,10 @@ int jit_compile(const struct jit_file *files, size_t count, int capability, stru
     snprintf(target, sizeof target, "--gpu-architecture=%s_%d",
              architecture == capability ? "sm" : "compute", architecture);
 
-    struct hash128 key = add_text((struct hash128){nvrtc.major, nvrtc.minor}, target);
+    const char *options[] = {target, COMMON_OPTIONS};
+    struct hash128 key = {nvrtc.major, nvrtc.minor};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        key = add_text(key, options[i]);
     for (size_t i = 0; i < count; i++)
         key = add_text(add_text(key, files[i].name), files[i].text);
     if (cache_load(key, image))

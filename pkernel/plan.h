@@ -81,7 +81,7 @@ enum plan_outcome {
 
 /* Followed by the jobs, then the data; on the device also by the scratch. */
 struct plan {
-    OWN_LINE uint64_t ticket;
+    uint64_t ticket;
     uint64_t hash_key; /* GRANULE_MAX random bytes on the device */
     uint64_t staging;  /* device memory: the resident executor's stopover, or a restore's source */
     uint64_t stall_ns; /* a drill's hung executor */

@@ -18,19 +18,9 @@ const struct object *catalog_next(const struct catalog *catalog, const struct ob
 int catalog_find_or_create(struct catalog *catalog, const char *name, struct object **object)
 {
     *object = catalog_find(catalog, name);
-    if (*object)
-        return CONCORDIA_OK;
-    size_t name_bytes = strlen(name) + 1;
-    struct object *created = calloc(1, sizeof *created + name_bytes);
-    if (!created)
-        return fail_memory();
-    memcpy(created->name, name, name_bytes);
-    int status = table_insert(&catalog->objects, &created->node, created->name);
-    if (status)
-        free(created);
-    else
-        *object = created;
-    return status;
+    if (!*object)
+        *object = table_add(&catalog->objects, offsetof(struct object, name), name);
+    return *object ? CONCORDIA_OK : fail_memory();
 }
 
 static void free_object(void *node)

@@ -55,8 +55,10 @@ struct writer_entry {
 struct activity {
     _Atomic uint64_t generation;
     _Atomic uint64_t pid;
-    _Alignas(1024) struct writer_entry writers[WRITERS_MAX];
-    _Alignas(1024) _Atomic uint64_t counters[256];
+    char unused[1008];
+    struct writer_entry writers[WRITERS_MAX];
+    char unused_too[384];
+    _Atomic uint64_t counters[256];
 };
 
 /* Everything ahead of the first segment. */
@@ -70,6 +72,7 @@ struct header {
 };
 
 static_assert(sizeof(struct superblock) == FORMAT_PAGE, "format");
+static_assert(offsetof(struct header, activity.writers) == 3 * FORMAT_PAGE + 1024, "format");
 static_assert(offsetof(struct header, activity.counters) == 3 * FORMAT_PAGE + 2048, "format");
 static_assert(sizeof(struct header) == 65536, "format");
 
