@@ -1,0 +1,13 @@
+# What the benchmarks and the probes share. Of the runtime it takes the compiler alone: the rest
+# must be the shared library's, which is the copy that the preload library parks.
+rig_deps = [base_dep, libcuda_dep]
+rig_lib = static_library('rig',
+  'rig/figures.c', 'rig/gemm.c', 'rig/gpu.c', 'rig/program.c', embed.process('rig/rig.cuh'),
+  objects: runtime_lib.extract_objects(jit_sources),
+  dependencies: rig_deps)
+rig_dep = declare_dependency(link_with: rig_lib, dependencies: rig_deps)
+
+bench_exe = executable('concordia-bench',
+  'main.c', 'commit.c', 'decode.c', 'gemm.c', 'kv.c', 'restore.c', 'tasks.c',
+  embed.process('bench.cu', 'increment.cu'),
+  dependencies: [rig_dep, concordia_dep, jansson_dep])

@@ -1,0 +1,16 @@
+/* concordia-bench: what Concordia costs, each figure beside a baseline from the same run. */
+#include "base/util.h"
+#include "tools/bench/benchmarks.h"
+#include "tools/bench/rig/program.h"
+
+int main(int argc, char **argv)
+{
+    static const struct part parts[] = {
+        {"decode", "ENGINE", bench_decode, "decoding with and without a commit for each token"},
+        {"gemm", NULL, bench_gemm, "cuBLAS alone and beside the executor"},
+        {"commit", NULL, bench_commit, "a commit with each tracker, against a copy to the host"},
+        {"tasks", NULL, bench_tasks, "a task, against a kernel launch"},
+        {"restore", NULL, bench_restore, "a restore, against a copy from pinned memory"},
+    };
+    return program_run(argc, argv, parts, COUNT_OF(parts));
+}
