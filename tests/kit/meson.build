@@ -1,3 +1,23 @@
 top_folder = meson.project_source_root()
+layout = [meson.project_build_root(), get_option('prefix'), get_option('bindir'),
+  get_option('libdir')]
+installed = [ckptctl_exe, concordia_lib, preload_lib, softgpu_lib, llm_exe]
+sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
 
-test('totals', find_program('totals.sh'), workdir: top_folder, suite: 'kit', timeout: 300)
+# Here rather than in tools/gpu-kit, because the kit carries the device tests.
+kit_contents = layout + [probe_exe, counting_runtime, bench_exe, device_tests]
+run_target('pack-gpu-kit', depends: installed,
+  command: [find_program('../../tools/gpu-kit/pack.sh'), meson.project_build_root() / 'gpu-kit',
+    kit_contents])
+
+mock_toolkit = shared_module('mock-toolkit', 'mock_toolkit.c', dependencies: libcuda_dep)
+
+foreach name, arguments : {
+  'totals': [],
+  'limits': [],
+  'install': layout + [get_option('includedir'), sanitizers],
+  'gpu-kit': [mock_toolkit] + kit_contents,
+}
+  test(name, find_program(name + '.sh'), args: arguments, depends: installed, workdir: top_folder,
+    env: test_env, suite: 'kit', timeout: 1500)
+endforeach

@@ -1,0 +1,58 @@
+#!/bin/sh
+# Packs an installation, the measuring programs and the device tests into a folder that can be moved.
+# Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME BENCH DEVICE_TEST...
+set -eu
+
+most_megabytes=40
+here=$(dirname "$0")
+dest=$1 build=$2 prefix=$3 bindir=$4 libdir=$5 probe=$6 counting_runtime=$7 bench=$8
+shift 8
+
+die() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+[ ! -e "$dest" ] || [ -f "$dest/about" ] || die "$dest exists, and is not a kit"
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+meson install -C "$build" --no-rebuild --quiet --destdir "$stage/root"
+kit=$stage/root$prefix
+
+mkdir "$kit/measure" "$kit/tests"
+cp "$probe" "$counting_runtime" "$bench" "$kit/measure"
+cp "$@" "$kit/tests"
+cp "$here/run.sh" "$kit/run"
+cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
+
+# Runs a command on the kit's programs and libraries.
+with_binaries() {
+    find "$kit" -type f \( -perm -u+x -o -name '*.so*' \) ! -name run ! -name '*.sh' -exec "$@" {} +
+}
+
+# The host has its own driver, toolkit and compiler support. glibc cannot be carried at all: it must
+# match the host's loader, and be new enough for the host's driver.
+from_host='^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|nvrtc|concordia)\.so'
+with_binaries strip --strip-debug
+with_binaries env LD_LIBRARY_PATH="$kit/$libdir" ldd | sed -n 's/^\t\(.*\) => \(.*\)$/\1 \2/p' |
+    sed 's/ (0x[0-9a-f]*)$//' | sort -u | grep -vE "$from_host" |
+    while read -r name path; do
+        [ -f "$path" ] || die "cannot find $name"
+        cp -L "$path" "$kit/$libdir/$name"
+    done
+
+glibc=$(with_binaries objdump -p | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1)
+cat >"$kit/about" <<END
+revision='$(git -C "$here" describe --always --dirty 2>/dev/null || echo unknown)'
+processor='$(uname -m)'
+oldest_glibc='$glibc'
+bindir='$bindir'
+libdir='$libdir'
+END
+
+megabytes=$(du -s --apparent-size --block-size=1MB "$kit" | cut -f 1)
+[ "$megabytes" -lt $most_megabytes ] || die "the kit takes $megabytes MB, of $most_megabytes allowed"
+rm -rf "$dest"
+mv "$kit" "$dest"
+echo "Packed $dest: $megabytes MB, for $(uname -m) with glibc $glibc or later."
+echo "Copy it to a GPU host, and there start: $(basename "$dest")/run"

@@ -1,0 +1,186 @@
+#!/bin/sh
+# Probes, tests, drills and measures Concordia on this host's first GPU. gpu-kit.md has the details.
+set -u
+
+usage() {
+    cat <<END
+Usage: $0 [--softgpu] [device|probes|tests|drill|bench]...
+Runs the named stages, or all of them, in under 8 minutes. Writes gpu-kit-report.txt to the
+folder \$OUT, or else to the current one. --softgpu rehearses, scaled down, with no GPU.
+END
+}
+
+refuse() {
+    echo "$0: $*" >&2
+    exit 2
+}
+
+softgpu='' small='' stages=''
+for argument; do
+    case $argument in
+    --softgpu) softgpu=--softgpu small=--small ;;
+    device | probes | tests | drill | bench) stages="$stages $argument" ;;
+    --help) usage && exit 0 ;;
+    *) usage >&2 && exit 2 ;;
+    esac
+done
+
+kit=$(dirname "$(readlink -f "$0")")
+case $kit in
+*[:\;\$=]*) refuse "the loader cannot take a path with any of : ; \$ = in it. Move $kit." ;;
+esac
+[ -f "$kit/about" ] || refuse "this runs from the folder that \`make gpu-kit\` packs"
+revision='' processor='' oldest_glibc='' bindir='' libdir=''
+# shellcheck source=/dev/null
+. "$kit/about"
+# shellcheck source=tools/gpu-kit/report.sh
+. "$kit/report.sh"
+
+glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d ' ' -f 2)
+if [ "$(uname -m)" != "$processor" ] ||
+    ! printf '%s\n' "$oldest_glibc" "$glibc" | sort --check=quiet --version-sort; then
+    refuse "this kit needs $processor with glibc $oldest_glibc or later, and this host is" \
+        "$(uname -m) with glibc ${glibc:-absent}. Pack it on a system no newer than the host."
+fi
+
+ckptctl=$kit/$bindir/ckptctl
+engine=$kit/$libdir/concordia/concordia-llm
+library_path=${softgpu:+$kit/$libdir/concordia/softgpu:}$kit/$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+# Adds the folder of a toolkit library that the loader does not know: a toolkit's, or a wheel's.
+find_library() {
+    ! PATH=$PATH:/sbin ldconfig -p | grep -q "^.$1\.so\.1[2-9] " || return 0
+    toolkit=${CUDA_HOME:-/usr/local/cuda}
+    wheels=$(python3 -c 'import nvidia; print(list(nvidia.__path__)[0])' 2>/dev/null)
+    for file in "$toolkit"/lib*/"$1".so.1[2-9] "$toolkit"/extras/CUPTI/lib64/"$1".so.1[2-9] \
+        "${wheels:-$toolkit}"/*/lib/"$1".so.1[2-9]; do
+        if [ -f "$file" ]; then
+            library_path=$library_path:$(dirname "$file")
+            return 0
+        fi
+    done
+}
+
+# Usage: probe SECONDS NAME [OPERAND]
+probe() {
+    seconds=$1
+    shift
+    part "probe $1${connections:+, connections: $connections}" "$seconds" \
+        ${connections:+"CUDA_DEVICE_MAX_CONNECTIONS=$connections"} \
+        "$kit/measure/concordia-probe" ${small:+"$small"} "$@"
+}
+
+# Usage: preloaded NAME SECONDS COMMAND...
+preloaded() {
+    name=$1 seconds=$2
+    shift 2
+    part "$name" "$seconds" "$ckptctl" run --restarts 0 --store "$stores/store" -- "$@"
+}
+
+# Usage: bench SECONDS NAME [OPERAND]
+bench() {
+    seconds=$1
+    shift
+    preloaded "bench $1" "$seconds" "$kit/measure/concordia-bench" ${small:+"$small"} "$@"
+}
+
+# Usage: card NAME. Clocks and throttling, to judge the figures by.
+card() {
+    [ -z "$softgpu" ] && command -v nvidia-smi >/dev/null || return 0
+    part "$1" 8 nvidia-smi --format=csv --query-gpu="name,driver_version,memory.used,\
+persistence_mode,pcie.link.gen.max,pcie.link.width.current,clocks.sm,clocks.max.sm,power.limit,\
+temperature.gpu,clocks_throttle_reasons.active"
+}
+
+wanted() {
+    [ -z "$stages" ] || echo "$stages" | grep -qw "$1"
+}
+
+stage_device() {
+    stage_ends_at 40
+    card "the card"
+    probe 20 device
+    usable=$?
+    if [ -z "$softgpu" ] && grep -qi softgpu "$work/output"; then
+        say "The loader's driver is softgpu, not a GPU's. Pass --softgpu, or mend LD_LIBRARY_PATH."
+        record "a real driver" 0 FAILED
+        report_close
+    fi
+    part "ckptctl doctor" 20 "$ckptctl" doctor
+    if [ $usable != 0 ]; then
+        say "" "There is no device to measure. With no GPU, --softgpu rehearses the kit."
+        report_close
+    fi
+}
+
+stage_probes() {
+    stage_ends_at 150
+    probe 15 gates
+    probe 15 staleness
+    probe 15 bandwidth
+    probe 30 neighbours
+    probe 15 backings "$work"
+    probe 30 sigkill
+    probe 10 resolver
+    preloaded "probe launches" 20 "$kit/measure/concordia-probe" ${small:+"$small"} launches \
+        "$kit/measure/counting-runtime.so"
+    # Twice, to compare two processes.
+    probe 10 addresses
+    probe 10 addresses
+    for connections in $connection_counts; do
+        probe 30 waits
+        probe 15 queues
+    done
+    connections=''
+}
+
+stage_tests() {
+    stage_ends_at 270
+    for program in "$kit"/tests/*; do
+        # Check's own limit, shortened, lets the cases after a hung one run.
+        part "test $(basename "$program")" 60 CK_TIMEOUT_MULTIPLIER="$check_patience" "$program"
+        if [ -n "$softgpu" ] && [ -z "$stages" ]; then
+            record "the other tests" 0 "skipped; \`run --softgpu tests\` runs them"
+            break
+        fi
+    done
+}
+
+stage_drill() {
+    stage_ends_at 330
+    part "drill" 75 "$ckptctl" drill ${softgpu:+"$softgpu"} --kills "$kills"
+}
+
+stage_bench() {
+    stage_ends_at 465
+    bench 20 tasks
+    bench 40 commit
+    bench 30 restore
+    bench 30 gemm
+    bench 150 decode "$engine"
+    card "the card afterwards"
+}
+
+mkdir -p "${OUT:-.}" || exit 2
+report_open "${OUT:-.}/gpu-kit-report.txt"
+if [ -n "$softgpu" ]; then
+    say "A REHEARSAL ON SOFTGPU, which runs kernels on the CPU. No figure in this report is a GPU's."
+    # Only a hang should reach a limit, however busy this machine is.
+    patience=10 check_patience=1 connection_counts=8 kills=5
+else
+    patience=1 check_patience=0.1 connection_counts='8 1 32' kills=10
+fi
+say "Concordia's GPU kit, revision $revision, on $(date -u '+%Y-%m-%d %H:%M UTC')" \
+    "Host: $(uname -srm), glibc $glibc, $(nproc) cores of$(grep -m 1 '^model name' /proc/cpuinfo | cut -d : -f 2)"
+env | grep -E '^(CONCORDIA|CUDA)_' | while read -r setting; do say "Inherited: $setting"; done
+
+connections=''
+for library in libnvrtc libcublas libcupti; do
+    find_library $library
+done
+stage_device
+wanted probes && stage_probes
+wanted tests && stage_tests
+wanted drill && stage_drill
+wanted bench && stage_bench
+report_close
