@@ -13,6 +13,7 @@ demo: all
 	@tools/demo.sh build
 
 test: all
+	@tools/fetch-nvdisasm.sh
 	@tools/run-tests.sh build
 
 test-model: all
@@ -35,4 +36,4 @@ gpu-kit: all
 # Keeps the downloads.
 clean:
 	[ ! -d build ] || find build/ -mindepth 1 -maxdepth 1 \
-		! -name cuda ! -name models ! -name venv -exec rm -rf {} +
+		! -name cuda ! -name models ! -name nvdisasm ! -name venv -exec rm -rf {} +

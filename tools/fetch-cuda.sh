@@ -34,7 +34,7 @@ work=build/cuda.partial
 trap 'rm -rf "$work"' EXIT
 rm -rf "$work"
 mkdir -p "$work/cuda/include" "$work/cuda/lib"
-venv_pip install --quiet --no-deps --no-compile --only-binary :all: --target "$work/wheels" "$@" ||
+unpack_wheels "$work/wheels" "$@" ||
     die "cannot fetch NVIDIA's wheels. Without a network, set CUDA_HOME to a CUDA $major toolkit."
 
 wheels=$work/wheels/nvidia

@@ -52,6 +52,12 @@ venv_pip() {
     "$venv/bin/python" -m pip --disable-pip-version-check "$@"
 }
 
+# Usage: unpack_wheels FOLDER REQUIREMENT...
+unpack_wheels() {
+    rm -rf "$1"
+    venv_pip install --quiet --no-deps --no-compile --only-binary :all: --target "$@"
+}
+
 # Each argument is a pip requirement.
 need_wheels() {
     [ -d "$venv" ] && venv_pip install --quiet --no-index "$@" 2>/dev/null && return 0
