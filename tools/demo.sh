@@ -11,7 +11,7 @@ ckptctl=$1/tools/ckptctl/ckptctl
 engine=$1/examples/llm/concordia-llm
 model=$1/models/SmolLM2-135M-Instruct
 report=$1/demo-report.json
-prompt='Describe the sea at dawn in one sentence.'
+prompt='In one sentence, why do ships keep a log?'
 
 if "$(dirname "$0")/fetch-model.sh" "$model"; then
     model_name=SmolLM2-135M-Instruct
@@ -45,11 +45,12 @@ END
 "$ckptctl" drill --show --kills 2 --fault kill --size 64M ${softgpu:+"$softgpu"} -- \
     "$engine" --prompt "$prompt" --report "$report" "$@"
 
-# Steps that read the prompt hold several tokens, so this comes from the engine's own count.
+# The drill counts steps. Only the engine knows how many tokens they held.
 awk -F '[":, ]+' '{ figure[$2] = $3 }
     END {
         if (figure["tokens_processed"] > 0)
-            printf "Each token cost %.1f KiB of log, for %.1f KiB of KV cache.\n",
+            printf "Each token cost %.1f KiB of log, for %.1f KiB of KV cache.\n" \
+                "(A step that reads the prompt holds several tokens.)\n",
                 figure["logged_bytes"] / figure["tokens_processed"] / 1024,
                 figure["kv_bytes_per_token"] / 1024
     }' "$report"

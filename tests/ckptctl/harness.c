@@ -56,6 +56,9 @@ const struct result *command_finish(pid_t id)
     result.code = result.signal ? 128 + result.signal : WEXITSTATUS(status);
     read_text(scratch_path("out"), result.out);
     read_text(scratch_path("err"), result.err);
+    /* A sanitizer exits with 1, which many of these commands are expected to do anyway. */
+    ck_assert_msg(!strstr(result.err, "Sanitizer") && !strstr(result.err, "runtime error"),
+                  "%.2000s", result.err);
     return &result;
 }
 
