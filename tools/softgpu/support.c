@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct arena_piece {
     struct arena_piece *older;
@@ -45,15 +46,15 @@ void *arena_allocate(struct arena *arena, size_t bytes)
 char *arena_print(struct arena *arena, const char *format, ...)
 {
     va_list arguments;
+    char *printed;
 
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    int length = vasprintf(&printed, format, arguments);
     va_end(arguments);
+    must_have(length < 0 ? NULL : printed);
 
-    char *text = arena_allocate(arena, size);
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
-    va_end(arguments);
+    char *text = memcpy(arena_allocate(arena, (size_t)length + 1), printed, (size_t)length);
+    free(printed);
     return text;
 }
 
