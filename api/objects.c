@@ -8,15 +8,8 @@ static int enter_object(concordia_store *store, const char *name, enum access ac
     return status ? status : handle_enter(store, access);
 }
 
-static struct concordia_view buffer_view(const concordia_address *base, size_t length)
-{
-    return (struct concordia_view){.struct_size = sizeof(struct concordia_view),
-                                   .memory = CONCORDIA_MEMORY_HOST,
-                                   .base_count = 1,
-                                   .bases = base,
-                                   .row_bytes = 1,
-                                   .entry_count = length};
-}
+#define BUFFER_VIEW(bytes, length) \
+    CONCORDIA_ROWS(CONCORDIA_MEMORY_HOST, &(concordia_address){(uintptr_t)(bytes)}, 1, 1, length)
 
 int concordia_write_view(concordia_store *store, const char *name, uint64_t offset,
                          const struct concordia_view *view)
@@ -31,10 +24,8 @@ int concordia_write_view(concordia_store *store, const char *name, uint64_t offs
 int concordia_write(concordia_store *store, const char *name, uint64_t offset, const void *bytes,
                     size_t length)
 {
-    concordia_address base = (uintptr_t)bytes;
-    struct concordia_view view = buffer_view(&base, length);
     int status = length ? check_given(bytes, "buffer") : CONCORDIA_OK;
-    return status ? status : concordia_write_view(store, name, offset, &view);
+    return status ? status : concordia_write_view(store, name, offset, BUFFER_VIEW(bytes, length));
 }
 
 int concordia_truncate(concordia_store *store, const char *name, uint64_t size)
@@ -63,10 +54,9 @@ int concordia_read_view(concordia_store *store, const char *name, uint64_t offse
 int concordia_read(concordia_store *store, const char *name, uint64_t offset, void *bytes,
                    size_t length)
 {
-    concordia_address base = (uintptr_t)bytes;
-    struct concordia_view view = buffer_view(&base, length);
     int status = length ? check_given(bytes, "buffer") : CONCORDIA_OK;
-    return status ? status : concordia_read_view(store, name, offset, &view, NULL);
+    return status ? status
+                  : concordia_read_view(store, name, offset, BUFFER_VIEW(bytes, length), NULL);
 }
 
 int concordia_size(concordia_store *store, const char *name, uint64_t *size)

@@ -12,19 +12,19 @@ static int enter_region(const concordia_region *region, enum access access)
     return region ? handle_enter(store_of(region), access) : check_given(region, "region");
 }
 
-int concordia_region_open(concordia_store *store, const struct concordia_region_options *options,
-                          concordia_region **opened)
+int concordia_region_open(concordia_store *store, const char *name,
+                          const struct concordia_view *view, enum concordia_tracker tracker,
+                          uint32_t granule, concordia_region **opened)
 {
     struct region *region = NULL;
-    int status = check_struct(options, sizeof *options, "concordia_region_options");
+    int status = check_name(name);
     if (!status)
-        status = check_name(options->name);
-    if (!status)
-        status = check_struct(options->view, sizeof *options->view, "concordia_view");
+        status = check_struct(view, sizeof *view, "concordia_view");
     if (!status)
         status = handle_enter(store, READING);
     if (!status)
-        status = handle_leave(store, region_open(&store->checkpoint, options, &region));
+        status = handle_leave(
+            store, region_open(&store->checkpoint, name, view, tracker, granule, &region));
     if (opened)
         *opened = (concordia_region *)region;
     return status;

@@ -58,24 +58,24 @@ static void region_free(struct region *region)
     free(region);
 }
 
-static int create(struct checkpoint *checkpoint, const struct concordia_region_options *options,
-                  struct region **created)
+static int create(struct checkpoint *checkpoint, const char *name,
+                  const struct concordia_view *view, enum concordia_tracker tracker,
+                  uint32_t granule, struct region **created)
 {
-    if (table_find(&checkpoint->regions, options->name))
+    if (table_find(&checkpoint->regions, name))
         return fail(CONCORDIA_INVALID, "it is open already");
-    if (changes_are_uncommitted(checkpoint, options->name))
+    if (changes_are_uncommitted(checkpoint, name))
         return fail(CONCORDIA_INVALID, "the object has explicit changes; commit them first");
-    struct region *region =
-        table_add(&checkpoint->regions, offsetof(struct region, name), options->name);
+    struct region *region = table_add(&checkpoint->regions, offsetof(struct region, name), name);
     if (!region)
         return fail_memory();
     region->checkpoint = checkpoint;
-    region->tracker = options->tracker;
+    region->tracker = tracker;
     region->resend_after = NO_RESEND;
 
-    int status = view_init(&region->view, options->view);
+    int status = view_init(&region->view, view);
     if (!status)
-        status = choose_unit(region, options->granule);
+        status = choose_unit(region, granule);
     if (!status)
         status = checkpoint_admit_view(checkpoint, &region->view);
     if (!status)
@@ -87,12 +87,12 @@ static int create(struct checkpoint *checkpoint, const struct concordia_region_o
     return status;
 }
 
-int region_open(struct checkpoint *checkpoint, const struct concordia_region_options *options,
-                struct region **region)
+int region_open(struct checkpoint *checkpoint, const char *name, const struct concordia_view *view,
+                enum concordia_tracker tracker, uint32_t granule, struct region **region)
 {
-    int status = create(checkpoint, options, region);
+    int status = create(checkpoint, name, view, tracker, granule, region);
     if (status)
-        return fail(status, "cannot open the region \"%s\": %s", options->name, error_message());
+        return fail(status, "cannot open the region \"%s\": %s", name, error_message());
     return CONCORDIA_OK;
 }
 

@@ -41,8 +41,8 @@ static inline bool region_is_scanned(const struct region *region)
     return region->tracker == CONCORDIA_TRACK_HASHED || region->tracker == CONCORDIA_TRACK_SHADOW;
 }
 
-int region_open(struct checkpoint *checkpoint, const struct concordia_region_options *options,
-                struct region **region);
+int region_open(struct checkpoint *checkpoint, const char *name, const struct concordia_view *view,
+                enum concordia_tracker tracker, uint32_t granule, struct region **region);
 void region_close(struct region *region);
 
 /* The region after `region` in no useful order, or the first if it is NULL. */

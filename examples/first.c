@@ -20,22 +20,14 @@ int main(void)
 {
     static unsigned hops[200]; /* the state: how far each number is from 1 */
     concordia_address base = (uintptr_t)hops;
-    struct concordia_view view = {.struct_size = sizeof view,
-                                  .memory = CONCORDIA_MEMORY_HOST,
-                                  .bases = &base,
-                                  .base_count = 1,
-                                  .row_bytes = sizeof *hops,
-                                  .entry_count = 200};
-    struct concordia_region_options region = {.struct_size = sizeof region,
-                                              .name = "hops",
-                                              .view = &view,
-                                              .tracker = CONCORDIA_TRACK_HASHED};
+    const struct concordia_view *view =
+        CONCORDIA_ROWS(CONCORDIA_MEMORY_HOST, &base, 1, sizeof hops, 1);
     struct concordia_options options = {
         .struct_size = sizeof options, .identity = "first 1", .capacity = 16 << 20};
     concordia_store *store;
     struct concordia_point point;
     check(concordia_open(&options, &store));
-    check(concordia_region_open(store, &region, NULL));
+    check(concordia_region_open(store, "hops", view, CONCORDIA_TRACK_HASHED, 256, NULL));
     check(concordia_restore(store, NULL, &point)); /* step 0 in a new store */
 
     for (uint64_t step = point.step + 1; step < 200; step++) {

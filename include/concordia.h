@@ -84,7 +84,7 @@ int concordia_close(concordia_store *store);
 /* The newest epoch sealed so far. */
 int concordia_sealed(concordia_store *store, struct concordia_point *point);
 
-/* Reads one of the counters listed in docs/operations.md. */
+/* Reads one of this handle's counters, which docs/operations.md lists. */
 int concordia_counter(concordia_store *store, const char *name, uint64_t *value);
 
 /* ---- Views: where an object's bytes lie in live memory ---- */
@@ -129,6 +129,15 @@ struct concordia_view {
     const int32_t *blocks; /* a block table, or NULL */
 };
 
+/* In C, the commonest view: `count` entries, each one row of `bytes` in every base. */
+#define CONCORDIA_ROWS(where, base_array, base_array_length, bytes, count)  \
+    (&(struct concordia_view){.struct_size = sizeof(struct concordia_view), \
+                              .memory = (where),                            \
+                              .base_count = (base_array_length),            \
+                              .bases = (base_array),                        \
+                              .row_bytes = (bytes),                         \
+                              .entry_count = (count)})
+
 /* ---- Regions: objects that follow memory ---- */
 
 typedef struct concordia_region concordia_region;
@@ -140,17 +149,13 @@ enum concordia_tracker {
     CONCORDIA_TRACK_IMMUTABLE = 4 /* logs everything once */
 };
 
-struct concordia_region_options {
-    size_t struct_size;
-    const char *name;
-    const struct concordia_view *view;
-    uint32_t tracker; /* enum concordia_tracker */
-    uint32_t granule; /* hashed and shadow: a power of two from 256 to 65536; 0 picks one */
-};
-
-/* Declares a region. Call concordia_restore before the next commit. `region` may be NULL. */
-int concordia_region_open(concordia_store *store, const struct concordia_region_options *options,
-                          concordia_region **region);
+/*
+ * Declares a region. Call concordia_restore before the next commit. `granule` is for hashed and
+ * shadow regions: a power of two from 256 to 65536, or 0 to have one picked. `region` may be NULL.
+ */
+int concordia_region_open(concordia_store *store, const char *name,
+                          const struct concordia_view *view, enum concordia_tracker tracker,
+                          uint32_t granule, concordia_region **region);
 
 /* Waits for the commits in flight and lets go of the memory. The object stays. NULL is ignored. */
 void concordia_region_close(concordia_region *region);

@@ -14,7 +14,6 @@ struct checkpoint {
     concordia_region *kv, *generated, *lengths, *tables;
     concordia_stream stream;
     concordia_ticket ticket;
-    bool active;
 };
 
 /*
@@ -30,7 +29,5 @@ void checkpoint_commit(struct checkpoint *checkpoint, uint64_t step,
 
 /* Returns once that step would survive a crash. */
 void checkpoint_wait(struct checkpoint *checkpoint, uint64_t step);
-
-void checkpoint_close(struct checkpoint *checkpoint);
 
 #endif

@@ -142,7 +142,7 @@ static void generate(struct engine *e)
     if (options->report)
         report_write(&e->report, &e->config, e->checkpoint.store, options->report);
 
-    checkpoint_close(&e->checkpoint);
+    concordia_close(e->checkpoint.store);
     model_destroy(&e->model);
     gpu_close(&e->gpu);
     scheduler_destroy(&e->scheduler);

@@ -38,19 +38,13 @@ concordia_store *open_reader(const char *name)
 struct concordia_view flat_view(enum concordia_memory memory, const concordia_address *base,
                                 uint64_t entry_bytes, uint64_t count)
 {
-    return (struct concordia_view){.struct_size = sizeof(struct concordia_view),
-                                   .memory = memory,
-                                   .base_count = 1,
-                                   .bases = base,
-                                   .row_bytes = entry_bytes,
-                                   .entry_count = count};
+    return *CONCORDIA_ROWS(memory, base, 1, entry_bytes, count);
 }
 
 int try_region(concordia_store *store, const char *name, struct concordia_view view,
                enum concordia_tracker tracker, uint32_t granule, concordia_region **region)
 {
-    struct concordia_region_options options = {sizeof options, name, &view, tracker, granule};
-    return concordia_region_open(store, &options, region);
+    return concordia_region_open(store, name, &view, tracker, granule, region);
 }
 
 concordia_region *open_region(concordia_store *store, const char *name, struct concordia_view view,

@@ -103,10 +103,8 @@ static void open_store(const char *executor)
                                   .bases = &base,
                                   .row_bytes = sizeof term,
                                   .entry_count = 1};
-    struct concordia_region_options declared = {sizeof declared, "sum", &view,
-                                                CONCORDIA_TRACK_DECLARED, 0};
     OK(concordia_open(&options, &store));
-    OK(concordia_region_open(store, &declared, &region));
+    OK(concordia_region_open(store, "sum", &view, CONCORDIA_TRACK_DECLARED, 0, &region));
     OK(concordia_restore(store, stream, NULL));
     commit();
 }

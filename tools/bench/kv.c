@@ -44,9 +44,7 @@ void kv_open(struct kv *kv, const char *executor, enum concordia_tracker tracker
                                   .bases = bases,
                                   .row_bytes = kv->row_bytes,
                                   .entry_count = kv->tokens};
-    struct concordia_region_options region = {
-        .struct_size = sizeof region, .name = "kv", .view = &view, .tracker = tracker};
-    must_succeed(concordia_region_open(kv->store, &region, &kv->region));
+    must_succeed(concordia_region_open(kv->store, "kv", &view, tracker, 0, &kv->region));
     kv->tracker = tracker;
     memset(kv->tickets, 0, sizeof kv->tickets);
 }
