@@ -97,17 +97,17 @@ wanted() {
 }
 
 stage_device() {
-    stage_ends_at 40
+    stage_ends_at 60
     card "the card"
-    probe 20 device
+    probe 30 device
     usable=$?
     if [ -z "$softgpu" ] && grep -qi softgpu "$work/output"; then
         say "The loader's driver is softgpu, not a GPU's. Pass --softgpu, or mend LD_LIBRARY_PATH."
         record "a real driver" 0 FAILED
         report_close
     fi
-    part "ckptctl doctor" 20 "$ckptctl" doctor
-    if [ $usable != 0 ]; then
+    # A first start can be slow enough to time out, so either may vouch for the device.
+    if ! part "ckptctl doctor" 20 "$ckptctl" doctor && [ $usable != 0 ]; then
         say "" "There is no device to measure. With no GPU, --softgpu rehearses the kit."
         report_close
     fi

@@ -26,7 +26,7 @@ static const char *file_verdict(int fd)
         return "";
     char *bytes = malloc(BYTES);
     if (!bytes || pread(fd, bytes, BYTES, 0) != (ssize_t)BYTES)
-        must(fail_errno("cannot read a file back"));
+        give_up("cannot read a file back: %m");
     bool same = memcmp(bytes, expected.host, BYTES) == 0;
     free(bytes);
     return same ? ", and the file" : ", but NOT the file";
@@ -92,7 +92,7 @@ void probe_backings(void)
     const char *folder = program_operand();
     struct statfs system;
     if (statfs(folder, &system) != 0)
-        must(fail_errno("cannot use %s", folder));
+        give_up("cannot use %s: %m", folder);
     if (system.f_type == TMPFS_MAGIC) {
         skip("files on disk: %s is on tmpfs", folder);
     } else {
