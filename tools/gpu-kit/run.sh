@@ -136,13 +136,14 @@ stage_probes() {
 
 stage_tests() {
     stage_ends_at 270
-    for program in "$kit"/tests/*; do
+    set -- "$kit"/tests/*
+    if [ -n "$softgpu" ] && [ -z "$stages" ]; then
+        set -- "$kit/tests/test_workloads"
+        record "tests but test_workloads" 0 "skipped; \`run --softgpu tests\` runs them"
+    fi
+    for program; do
         # Check's own limit, shortened, lets the cases after a hung one run.
         part "test $(basename "$program")" 60 CK_TIMEOUT_MULTIPLIER="$check_patience" "$program"
-        if [ -n "$softgpu" ] && [ -z "$stages" ]; then
-            record "the other tests" 0 "skipped; \`run --softgpu tests\` runs them"
-            break
-        fi
     done
 }
 
