@@ -30,13 +30,13 @@ int concordia_region_open(concordia_store *store, const char *name,
     return status;
 }
 
-void concordia_region_close(concordia_region *region)
+int concordia_region_close(concordia_region *region)
 {
-    if (!region || enter_region(region, READING))
-        return;
+    int status = region ? enter_region(region, READING) : CONCORDIA_OK;
+    if (status || !region)
+        return status;
     concordia_store *store = store_of(region);
-    region_close((struct region *)region);
-    handle_leave(store, CONCORDIA_OK);
+    return handle_leave(store, region_close((struct region *)region));
 }
 
 int concordia_restore(concordia_store *store, concordia_stream stream,

@@ -41,7 +41,7 @@ int checkpoint_close(struct checkpoint *checkpoint)
         device_publish_counters(checkpoint->device);
     for (struct region *region = region_next(checkpoint, NULL), *next; region; region = next) {
         next = region_next(checkpoint, region);
-        region_close(region);
+        region_free(region);
     }
     table_clear(&checkpoint->regions, free);
     table_clear(&checkpoint->projections, free);
@@ -73,6 +73,8 @@ int checkpoint_acknowledge(struct checkpoint *checkpoint)
         return status;
     epoch_clear(&checkpoint->next);
     changes_forget(checkpoint, UINT64_MAX);
+    if (!checkpoint->device || lane_is_quiet(&checkpoint->device->lane))
+        store_reclaim(checkpoint->store);
     for (struct region *region = NULL; (region = region_next(checkpoint, region));)
         region_resend(region, checkpoint->sealer.sealed);
     checkpoint->last_step = store_sealed(checkpoint->store).step;

@@ -133,7 +133,7 @@ int checkpoint_commit(struct checkpoint *checkpoint, uint64_t step, const CUstre
 
     if (status == CONCORDIA_OK)
         *ticket = checkpoint->sealer.submitted;
-    else if (status != CONCORDIA_INVALID)
+    else
         for (struct region *region = NULL; (region = region_next(checkpoint, region));)
             region_forget_device_marks(region);
     return status;

@@ -153,14 +153,29 @@ static int aim_at_buffer(struct device *device, const struct flight *flight)
     return status;
 }
 
+/*
+ * What to grant a scan, whose size is not known. Each flight takes a smaller part of what is left,
+ * so that even a full lane leaves over a quarter. A delta that was too large keeps growing while it
+ * is pending, hence twice its size.
+ */
+static uint64_t guess_bytes(struct device *device)
+{
+    const struct superblock *superblock = &device->store->superblock;
+    uint64_t share =
+        space_room(&device->store->space) / (4 * (lane_flights_taken(&device->lane) + 1));
+    share = max_u64(share, segment_bytes(superblock) / 2);
+    if (device->window_count == 0)
+        share = min_u64(share, BUFFER_GUESS_BYTES);
+    return max_u64(device->builder.certain_bytes + share, 2 * device->needed_bytes);
+}
+
 int device_grant(struct device *device, struct grant *grant, struct flight **flight)
 {
     struct plan_builder *builder = &device->builder;
     bool direct = device->window_count > 0;
     uint64_t least =
         max_u64(builder->certain_bytes, min_u64(device->needed_bytes, builder->possible_bytes));
-    uint64_t most = direct ? builder->possible_bytes
-                           : min_u64(builder->possible_bytes, least + BUFFER_GUESS_BYTES);
+    uint64_t most = builder->scans ? min_u64(builder->possible_bytes, guess_bytes(device)) : least;
     int status = space_grant(&device->store->space, least, most, grant);
     if (!status)
         status = lane_acquire(&device->lane, direct ? 0 : grant->bytes, flight);

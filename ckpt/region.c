@@ -47,7 +47,7 @@ static int choose_unit(struct region *region, uint32_t granule)
     return CONCORDIA_OK;
 }
 
-static void region_free(struct region *region)
+void region_free(struct region *region)
 {
     table_remove(&region->checkpoint->regions, &region->node);
     tracker_close(region);
@@ -96,10 +96,27 @@ int region_open(struct checkpoint *checkpoint, const char *name, const struct co
     return CONCORDIA_OK;
 }
 
-void region_close(struct region *region)
+/* After a drain, with no failure to acknowledge. */
+static bool is_behind(const struct region *region)
 {
-    sealer_drain(&region->checkpoint->sealer);
+    if (region->tracker == CONCORDIA_TRACK_DECLARED)
+        return region->pending.count > 0 || region->mark_count > 0 || region->whole;
+    return region->resend_after != NO_RESEND && (region->whole || region_is_scanned(region));
+}
+
+int region_close(struct region *region)
+{
+    struct sealer *sealer = &region->checkpoint->sealer;
+    sealer_drain(sealer);
+    int status = sealer_check(sealer);
+    /* Otherwise the next epoch would quietly hold this object at an older step than the rest. */
+    if (!status && region->restored && is_behind(region))
+        status = sealer_refuse(sealer,
+                               fail(CONCORDIA_VOID,
+                                    "the region \"%s\" was closed with changes that are not sealed",
+                                    region->name));
     region_free(region);
+    return status;
 }
 
 static int check_markable(const struct region *region)
@@ -191,7 +208,6 @@ static int contribute_scan(struct region *region, struct epoch *epoch)
     int status =
         plan_add_scan(&device->builder, &region->view.layout, region->handler,
                       region->whole ? JOB_WHOLE : JOB_SCAN, &region->scan, region->resend_after);
-    region->resend_after = NO_RESEND;
     return status ? status : follow_job(region, epoch);
 }
 
@@ -233,6 +249,7 @@ int region_contribute(struct region *region, struct epoch *epoch)
     if (region->whole || region->mark_count > 0)
         region->whole_ticket = epoch->ticket;
     region->whole = false;
+    region->resend_after = NO_RESEND;
     region->pending.count = region->mark_count = 0;
     return CONCORDIA_OK;
 }
@@ -245,6 +262,7 @@ void region_forget_device_marks(struct region *region)
 
 void region_resend(struct region *region, uint64_t sealed)
 {
+    region_forget_device_marks(region);
     ranges_forget(&region->unsealed, sealed);
     for (size_t i = 0; i < region->unsealed.count; i++)
         add_pending(region, region->unsealed.items[i].start, region->unsealed.items[i].end);

@@ -31,7 +31,7 @@ struct region {
     void *contents;
     uint64_t hash_seed;
     struct scan_state scan;
-    uint64_t resend_after;
+    uint64_t resend_after; /* set from an acknowledgement until the next commit */
 
     char name[];
 };
@@ -43,7 +43,11 @@ static inline bool region_is_scanned(const struct region *region)
 
 int region_open(struct checkpoint *checkpoint, const char *name, const struct concordia_view *view,
                 enum concordia_tracker tracker, uint32_t granule, struct region **region);
-void region_close(struct region *region);
+/* Frees the region whatever it returns. */
+int region_close(struct region *region);
+
+/* With no commit in flight. */
+void region_free(struct region *region);
 
 /* The region after `region` in no useful order, or the first if it is NULL. */
 struct region *region_next(const struct checkpoint *checkpoint, const struct region *region);

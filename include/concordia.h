@@ -9,7 +9,8 @@
  *     open, region_open..., restore, then for each step: mark..., commit, wait
  *
  * Every function that returns int returns a concordia_status, and concordia_error() then says what
- * went wrong. CONCORDIA_INVALID changes nothing. Any thread may use a handle, but not across fork.
+ * went wrong. CONCORDIA_INVALID changes nothing. Any thread may use a handle, but not across fork;
+ * all threads add to the same next epoch, and an acknowledgement by one speaks for all.
  * A struct that starts with struct_size may grow: zero it, and set that field to its sizeof.
  */
 #ifndef CONCORDIA_H
@@ -157,12 +158,16 @@ int concordia_region_open(concordia_store *store, const char *name,
                           const struct concordia_view *view, enum concordia_tracker tracker,
                           uint32_t granule, concordia_region **region);
 
-/* Waits for the commits in flight and lets go of the memory. The object stays. NULL is ignored. */
-void concordia_region_close(concordia_region *region);
+/*
+ * Waits for the commits in flight and frees the region; the object stays. NULL is ignored.
+ * CONCORDIA_VOID: the region had changes that are now lost, which fails the next epoch.
+ * Acknowledge, then write or drop the object.
+ */
+int concordia_region_close(concordia_region *region);
 
 /*
  * Fills every region declared since the last restore from the newest sealed epoch, which it reports
- * in `point` unless that is NULL. Memory for which nothing was logged is left alone. The writes
+ * in `point` unless that is NULL. Memory for which nothing was logged is left alone. Device writes
  * follow the work in `stream`, and are complete on return. After a failure the regions' memory is
  * unspecified, and they cannot be committed.
  */
@@ -213,9 +218,9 @@ int concordia_list(concordia_store *store,
 typedef uint64_t concordia_ticket;
 
 /*
- * Starts an epoch and returns at once. `step` never decreases. `streams` lists every stream that
- * writes the memory concerned (none: the legacy stream): the epoch holds their earlier work and
- * none of their later work. `ticket` may be NULL.
+ * Starts an epoch without waiting for the GPU. `step` never decreases. `streams` lists every stream
+ * that writes the memory concerned (none: the legacy stream): the epoch holds their earlier work
+ * and none of their later work. `ticket` may be NULL.
  */
 int concordia_commit(concordia_store *store, uint64_t step, const concordia_stream *streams,
                      size_t stream_count, concordia_ticket *ticket);
@@ -224,10 +229,9 @@ int concordia_commit(concordia_store *store, uint64_t step, const concordia_stre
 int concordia_wait(concordia_store *store, concordia_ticket ticket, int timeout_ms);
 
 /*
- * Once an epoch is void or refused, so is every later one until this call. It discards the explicit
- * changes made since the epoch it reports in `point` (which may be NULL): make them again. Regions
- * need nothing; what changed in them is still pending. With no failure to acknowledge, it does
- * nothing.
+ * Once an epoch is void or refused, so is every later one until this call, which otherwise does
+ * nothing. It discards the explicit changes made since the epoch it reports in `point` (which may
+ * be NULL): make them again. Open regions need nothing; what changed in them is still pending.
  */
 int concordia_acknowledge(concordia_store *store, struct concordia_point *point);
 

@@ -32,6 +32,8 @@ int executor_await(struct executor *executor, uint64_t task, uint64_t deadline)
     for (uint64_t start = clock_now(), asked_at = start; !ring_passed(ring, task);
          clock_back_off(start)) {
         int status = executor_check(executor, &asked_at);
+        if (!status && !ring_passed(ring, task))
+            status = driver_check(executor->launch_error, "launch the executor");
         if (status)
             return status;
         if (executor_is_stuck(executor) && deadline == NEVER &&

@@ -60,6 +60,7 @@ struct control {
     OWN_LINE SHARED(uint64_t) state;
     SHARED(uint64_t) gates_retired;
     SHARED(uint64_t) exits[EXIT_CAUSES];
+    SHARED(uint64_t) missed_doorbell; /* it once gave up waiting for one */
 
     struct gate_words gates[GATES];
     struct ring ring;

@@ -49,6 +49,8 @@ static int describe_device(struct executor *executor)
     executor->capability = major * 10 + minor;
     const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
     executor->launches_block = blocking && *blocking && strcmp(blocking, "0") != 0;
+    const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    executor->shares_queue = connections && strcmp(connections, "1") == 0;
     return driver_check(result, "query the device");
 }
 
@@ -189,7 +191,8 @@ int executor_acquire(struct executor **executor)
 void executor_release(struct executor *executor)
 {
     pthread_mutex_lock(&executors_lock);
-    if (--executor->users == 0) {
+    /* A stuck one is kept, so that its next user knows not to wait for it. */
+    if (--executor->users == 0 && !executor_is_stuck(executor)) {
         struct executor **link = &executors;
         while (*link != executor)
             link = &(*link)->next;

@@ -24,6 +24,7 @@ struct executor {
     struct settings settings;
     int capability, multiprocessors;
     bool launches_block; /* CUDA_LAUNCH_BLOCKING: a launch that stays would never return */
+    bool shares_queue;   /* CUDA_DEVICE_MAX_CONNECTIONS=1: every stream is behind the executor */
     int pid;
     unsigned users;
     struct executor *next;
@@ -38,7 +39,9 @@ struct executor {
     pthread_mutex_t lock; /* launches, and the order of gates */
     struct generation *generation;
     bool stays; /* the latest launch waits for work, instead of draining the ring and leaving */
-    _Atomic CUresult fault;
+    _Atomic CUresult launch_error;  /* of the latest launch */
+    _Atomic CUresult fault;         /* the context is lost */
+    _Atomic uint64_t stray_applier; /* the launch that was given up on during a restore */
 
     pthread_mutex_t generation_lock;
     struct handler_set handlers; /* those of `generation` */

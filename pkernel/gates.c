@@ -97,16 +97,21 @@ void gates_stop(struct gates *gates)
     pthread_join(gates->watchdog, NULL);
 }
 
-bool gates_next(struct gates *gates, uint32_t *number)
+bool gates_next(struct gates *gates, const void *owner, uint32_t *number)
 {
+    struct ring *ring = &gates->spot->control->ring;
     pthread_mutex_lock(&gates->lock);
     *number = gates->next;
     const struct gate_record *last = &gates->records[*number % GATES];
     /* Neither the last user's stream nor a late executor may store an older number after ours. */
     bool available = !last->held && words_of(gates, *number)->doorbell == *number - GATES &&
-                     ring_passed(&gates->spot->control->ring, last->end);
-    if (available)
+                     ring_passed(ring, last->end);
+    if (owner != gates->owner && !ring_passed(ring, gates->end))
+        available = false;
+    if (available) {
         words_of(gates, *number)->cancelled = *number - 1;
+        gates->owner = owner;
+    }
     pthread_mutex_unlock(&gates->lock);
     return available;
 }
@@ -135,6 +140,7 @@ bool gates_accept(struct gates *gates, const struct task *tasks, unsigned count)
         end = ring_push(&control->ring, tasks, count);
     if (end) {
         gates->records[gates->next % GATES] = (struct gate_record){gates->next, true, end};
+        gates->end = end;
         gates->next++;
     } else {
         control->gates_accepted--;
@@ -152,9 +158,14 @@ enum gate_state gates_state(struct gates *gates, uint32_t number)
     return state;
 }
 
-void gates_release(struct gates *gates, uint32_t number)
+enum gate_state gates_release(struct gates *gates, uint32_t number, bool cancel)
 {
+    struct gate_record *record = &gates->records[number % GATES];
     pthread_mutex_lock(&gates->lock);
-    gates->records[number % GATES].held = false;
+    if (cancel && is_owed(gates, record))
+        trip(gates);
+    enum gate_state state = state_of(gates, record);
+    record->held = false;
     pthread_mutex_unlock(&gates->lock);
+    return state;
 }

@@ -17,6 +17,8 @@ struct gates {
     struct parking_spot *spot;
     pthread_mutex_t lock;
     uint32_t next;
+    const void *owner; /* of the latest gate */
+    uint64_t end;      /* the ring position after the latest gate's tasks */
     struct gate_record {
         uint32_t number;
         bool held;    /* its owner has yet to learn the outcome */
@@ -33,8 +35,11 @@ struct gates {
 int gates_start(struct gates *gates, struct parking_spot *spot, uint64_t timeout_ns);
 void gates_stop(struct gates *gates);
 
-/* The number that the next gate will have. False: its words are still in use. */
-bool gates_next(struct gates *gates, uint32_t *number);
+/*
+ * The number that the next gate will have. False: its words are still in use, or it would wait in
+ * the ring behind another owner's gate, and so tie two streams that have nothing in common.
+ */
+bool gates_next(struct gates *gates, const void *owner, uint32_t *number);
 
 /*
  * Call once the next gate's doorbell is in the stream. True: the executor has the tasks and will
@@ -52,6 +57,7 @@ enum gate_state {
 };
 
 enum gate_state gates_state(struct gates *gates, uint32_t number);
-void gates_release(struct gates *gates, uint32_t number);
+/* Returns the last state. The watchdog will not see the gate again, so `cancel` it if it pends. */
+enum gate_state gates_release(struct gates *gates, uint32_t number, bool cancel);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-#define SMALL_PLAN_BYTES (16 * KIB)
+#define SMALL_PLAN_BYTES (64 * KIB)
 #define INBOX_OFFSET STAGING_BYTES
 #define PLANS_OFFSET (2 * STAGING_BYTES)
 
@@ -73,12 +73,34 @@ static int size_buffer(struct lane *lane, struct flight *flight, size_t bytes)
                  : CONCORDIA_OK;
 }
 
+static bool is_at_large(const struct lane *lane, const struct flight *flight)
+{
+    return flight->unaccounted ||
+           (flight->state == FLIGHT_ABANDONED && executor_is_stuck(lane->executor));
+}
+
+bool lane_is_quiet(const struct lane *lane)
+{
+    for (const struct flight *flight = lane->flights; flight < lane->flights + LANE_FLIGHTS;
+         flight++)
+        if (is_at_large(lane, flight))
+            return false;
+    return true;
+}
+
+unsigned lane_flights_taken(const struct lane *lane)
+{
+    unsigned count = 0;
+    for (const struct flight *flight = lane->flights; flight < lane->flights + LANE_FLIGHTS;
+         flight++)
+        count += flight->state == FLIGHT_TAKEN;
+    return count;
+}
+
 int lane_acquire(struct lane *lane, size_t buffer_bytes, struct flight **acquired)
 {
     for (struct flight *flight = lane->flights; flight < lane->flights + LANE_FLIGHTS; flight++) {
-        int state = flight->state;
-        if (state == FLIGHT_TAKEN || flight->unaccounted ||
-            (state == FLIGHT_ABANDONED && executor_is_stuck(lane->executor)))
+        if (flight->state == FLIGHT_TAKEN || is_at_large(lane, flight))
             continue;
         int status = size_buffer(lane, flight, buffer_bytes);
         if (status)
@@ -131,10 +153,11 @@ static struct task built_in_task(enum task_kind kind, enum handler slot,
  * that holds the context lock while it waits for the executor would keep the doorbell from ever
  * being queued.
  */
-static bool launch_through_gate(struct executor *executor, struct flight *flight,
+static bool launch_through_gate(struct lane *lane, struct flight *flight,
                                 enum flight_purpose purpose, struct plan_call call, CUstream stream)
 {
-    if (!executor_summon(executor) || !gates_next(&executor->gates, &call.gate))
+    struct executor *executor = lane->executor;
+    if (!executor_summon(executor) || !gates_next(&executor->gates, lane, &call.gate))
         return false;
     CUdeviceptr words = executor->control_memory.device + offsetof(struct control, gates) +
                         call.gate % GATES * sizeof(struct gate_words);
@@ -184,14 +207,15 @@ static CUresult launch_inline(const struct executor *executor, enum flight_purpo
                   : launch_steps(executor, call, last_step[purpose] | STEP_FINISH, blocks, stream);
 }
 
-static CUresult launch_plan(struct executor *executor, struct flight *flight,
-                            enum flight_purpose purpose, const struct plan_builder *builder,
-                            struct plan_call call, CUstream stream)
+static CUresult launch_plan(struct lane *lane, struct flight *flight, enum flight_purpose purpose,
+                            const struct plan_builder *builder, struct plan_call call,
+                            CUstream stream)
 {
+    struct executor *executor = lane->executor;
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&executor->lock);
     if (purpose != FLIGHT_PRIME && builder->possible_bytes <= STAGING_BYTES &&
-        launch_through_gate(executor, flight, purpose, call, stream)) {
+        launch_through_gate(lane, flight, purpose, call, stream)) {
         flight->route = ROUTE_GATE;
     } else {
         flight->route = ROUTE_INLINE;
@@ -202,20 +226,11 @@ static CUresult launch_plan(struct executor *executor, struct flight *flight,
     return result;
 }
 
-static bool others_in_flight(const struct lane *lane, const struct flight *flight)
-{
-    for (const struct flight *other = lane->flights; other < lane->flights + LANE_FLIGHTS; other++)
-        if (other != flight && other->state != FLIGHT_FREE)
-            return true;
-    return false;
-}
-
 /* The first stream carries the flight. It waits for the others, and for the flight before. */
-static CUresult join_streams(struct lane *lane, const struct flight *flight,
-                             const CUstream *streams, size_t count)
+static CUresult join_streams(struct lane *lane, const CUstream *streams, size_t count)
 {
     CUresult result = CUDA_SUCCESS;
-    if (others_in_flight(lane, flight))
+    if (lane_flights_taken(lane) > 1 || !lane_is_quiet(lane))
         result = cu.StreamWaitEvent(streams[0], lane->launched, 0);
     for (size_t i = 1; i < count && !result; i++) {
         result = cu.EventRecord(lane->joined, streams[i]);
@@ -236,16 +251,21 @@ static CUresult hold_streams(struct lane *lane, const CUstream *streams, size_t 
 int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose purpose,
                 const struct plan_builder *builder, const CUstream *streams, size_t stream_count)
 {
+    struct executor *executor = lane->executor;
+    if (purpose == FLIGHT_RESTORE && executor_is_stuck(executor) &&
+        executor->stray_applier == executor->spot.launch)
+        return fail(CONCORDIA_BUSY,
+                    "the executor is stuck in a restore, and may yet overwrite this one");
+    flight->purpose = purpose;
     struct plan_call call;
     int status = place_plan(lane, flight, builder, &call);
     if (!status)
-        status =
-            driver_check(join_streams(lane, flight, streams, stream_count), "join the streams");
+        status = driver_check(join_streams(lane, streams, stream_count), "join the streams");
     if (status)
         return status;
     struct plan *plan = flight->plan;
     plan_write(builder, plan);
-    plan->hash_key = lane->executor->hash_key;
+    plan->hash_key = executor->hash_key;
     plan->staging = lane->device_memory + (purpose == FLIGHT_RESTORE ? INBOX_OFFSET : 0);
     flight->asked_at = clock_now();
 
@@ -254,7 +274,7 @@ int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose pu
         result =
             cu.MemcpyHtoDAsync(plan->staging, flight->buffer.host, plan->payload_bytes, streams[0]);
     if (!result)
-        result = launch_plan(lane->executor, flight, purpose, builder, call, streams[0]);
+        result = launch_plan(lane, flight, purpose, builder, call, streams[0]);
     CUresult held = hold_streams(lane, streams, stream_count);
     flight->unaccounted = result || held;
     return driver_check(result ? result : held, "queue work in the stream");
@@ -296,13 +316,19 @@ void lane_release(struct lane *lane, struct flight *flight)
 {
     struct executor *executor = lane->executor;
     bool cancelled = false;
-    if (flight->route == ROUTE_INLINE)
+    if (flight->route == ROUTE_INLINE) {
+        if (!flight->plan->finished)
+            flight->unaccounted = true;
         executor->control->inline_flights--;
-    if (flight->route == ROUTE_GATE) {
-        cancelled = gates_state(&executor->gates, flight->gate) == GATE_CANCELLED;
-        gates_release(&executor->gates, flight->gate);
+    } else if (flight->route == ROUTE_GATE) {
+        enum gate_state state = gates_release(&executor->gates, flight->gate, !executor->fault);
+        if (state == GATE_PENDING)
+            flight->unaccounted = true;
+        cancelled = state == GATE_CANCELLED;
     }
-    flight->state = cancelled || flight->unaccounted ? FLIGHT_ABANDONED : FLIGHT_FREE;
+    if (cancelled && flight->purpose == FLIGHT_RESTORE)
+        executor->stray_applier = executor->spot.launch;
+    flight->state = cancelled ? FLIGHT_ABANDONED : FLIGHT_FREE;
 }
 
 void lane_inject_fault(struct lane *lane, CUstream stream)

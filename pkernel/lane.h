@@ -38,8 +38,8 @@ struct flight {
         ROUTE_GATE,
         ROUTE_INLINE
     } route;
-    bool unaccounted; /* its launch failed half-way, so nobody knows when the device is done with it
-                       */
+    enum flight_purpose purpose;
+    atomic_bool unaccounted; /* nobody knows when the device will be done with it */
     uint32_t gate;
     uint64_t asked_at;
 };
@@ -58,6 +58,11 @@ void lane_close(struct lane *lane);
 
 /* Fails for a stream that cannot take a flight, and changes nothing. */
 int lane_check_streams(const CUstream *streams, size_t count);
+
+unsigned lane_flights_taken(const struct lane *lane);
+
+/* No flight that was released can still write anywhere. */
+bool lane_is_quiet(const struct lane *lane);
 
 int lane_acquire(struct lane *lane, size_t buffer_bytes, struct flight **flight);
 

@@ -123,6 +123,8 @@ int plan_add_index(struct plan_builder *builder, const struct layout *layout, ui
     if (status)
         return status;
     builder->scratch_bytes += list_bytes(count);
+    /* Padding is rare, and an epoch that is void for want of room forgets which entries it had. */
+    builder->certain_bytes += units_bytes + list_bytes(count);
     builder->possible_bytes += units_bytes + list_bytes(count);
     builder->selects = true;
     return CONCORDIA_OK;

@@ -25,7 +25,7 @@ struct plan_builder {
     size_t data_bytes, data_capacity;
     size_t scratch_bytes;
 
-    uint64_t certain_bytes;  /* payload that the jobs will need, lists included */
+    uint64_t certain_bytes;  /* payload that the jobs must be granted, lists included */
     uint64_t possible_bytes; /* and that they may need */
     bool scans, selects;
 };

@@ -43,8 +43,21 @@ int executor_park(const struct executor *executor)
 static bool may_stay(const struct executor *executor)
 {
     enum executor_mode mode = executor->settings.executor;
-    return !executor->launches_block && !parking_is_forbidden() &&
-           (mode == EXECUTOR_RESIDENT || (mode == EXECUTOR_AUTO && parking_is_announced()));
+    if (mode == EXECUTOR_INLINE || executor->launches_block || parking_is_forbidden())
+        return false;
+    /* A doorbell that did not ring may have been held up by the executor itself. */
+    return mode == EXECUTOR_RESIDENT || (parking_is_announced() && !executor->shares_queue &&
+                                         !executor->control->missed_doorbell);
+}
+
+/* Also what makes the driver promise that a launch starts. */
+static void ask_for_fault(struct executor *executor)
+{
+    CUresult result = cu.StreamQuery(executor->stream);
+    bool about_capture = result >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+                         result <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && !about_capture)
+        executor->fault = result;
 }
 
 /* The last launch is gone. False: a park is under way, or the launch failed. */
@@ -61,19 +74,13 @@ static bool launch(struct executor *executor)
     CUresult result =
         cu.LaunchKernel(executor->generation->resident_kernel, 1, 1, 1, EXECUTOR_THREADS, 1, 1, 0,
                         executor->stream, (void *[]){&stay}, NULL);
-    if (result != CUDA_SUCCESS)
-        executor->fault = result;
+    executor->launch_error = result;
+    if (result != CUDA_SUCCESS) {
+        /* There is no kernel to say so itself. */
+        executor->control->state = executor_state(stay.launch, PHASE_GONE);
+        ask_for_fault(executor);
+    }
     return result == CUDA_SUCCESS;
-}
-
-/* Also what makes the driver promise that a launch starts. */
-static void ask_for_fault(struct executor *executor)
-{
-    CUresult result = cu.StreamQuery(executor->stream);
-    bool about_capture = result >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
-                         result <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && !about_capture)
-        executor->fault = result;
 }
 
 bool executor_summon(struct executor *executor)

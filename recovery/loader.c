@@ -3,7 +3,7 @@
 #include "base/error.h"
 
 /* Keeps a batch's plan small enough for the lane's ready-made ones. */
-#define RUNS_PER_BATCH 384
+#define RUNS_PER_BATCH 1024
 
 static int end_run(struct loader *loader)
 {

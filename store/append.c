@@ -133,3 +133,10 @@ int store_seal(struct store *store, uint64_t step)
     count_seal(store, &commit);
     return CONCORDIA_OK;
 }
+
+void store_reclaim(struct store *store)
+{
+    /* With the catalog went the account of which payload is sealed. */
+    if (!store->catalog_lost)
+        space_rewind(&store->space);
+}

@@ -85,7 +85,10 @@ enum record_type {
     RECORD_COMMIT = 6
 };
 
-#define RECORD_SKIPPABLE 1
+enum record_flags {
+    RECORD_SKIPPABLE = 1,
+    RECORD_STANDS_ALONE = 2
+};
 
 struct record_header {
     uint64_t checksum;

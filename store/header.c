@@ -28,6 +28,15 @@ static uint64_t anchor_checksum(const struct anchor *anchor, const struct superb
     return hash64((const char *)anchor + skipped, sizeof *anchor - skipped, superblock->store_id);
 }
 
+int header_check_capacity(uint64_t capacity)
+{
+    if (capacity != 0 && (capacity < STORE_MIN_CAPACITY || capacity > CAPACITY_MAX))
+        return fail(CONCORDIA_INVALID, "a store's size must be from %s to %s, not %s",
+                    size_text(STORE_MIN_CAPACITY).text, size_text(CAPACITY_MAX).text,
+                    size_text(capacity).text);
+    return CONCORDIA_OK;
+}
+
 static int choose_capacity(const char *path, uint64_t *capacity)
 {
     if (*capacity == 0) {
@@ -37,12 +46,9 @@ static int choose_capacity(const char *path, uint64_t *capacity)
             return status;
         *capacity = min_u64(STORE_DEFAULT_CAPACITY, max_u64(room / 2, STORE_MIN_CAPACITY));
     }
-    if (*capacity < STORE_MIN_CAPACITY || *capacity > CAPACITY_MAX)
-        return fail(CONCORDIA_INVALID, "a store's size must be from %s to %s, not %s",
-                    size_text(STORE_MIN_CAPACITY).text, size_text(CAPACITY_MAX).text,
-                    size_text(*capacity).text);
+    int status = header_check_capacity(*capacity);
     *capacity -= *capacity % sizeof(struct header);
-    return CONCORDIA_OK;
+    return status;
 }
 
 static int fill_header(struct header *header, const char *identity, uint64_t capacity)

@@ -8,6 +8,8 @@
 /* Creates an empty store, unless a file is there. A capacity of 0 picks one. */
 int header_create(const char *path, const char *identity, uint64_t capacity);
 
+int header_check_capacity(uint64_t capacity);
+
 /* Whether the file claims to be a store, of any version and in any condition. */
 bool header_has_magic(const struct medium *medium);
 

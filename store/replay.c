@@ -8,7 +8,7 @@
 struct replay {
     const struct journal *journal;
     struct catalog *catalog;
-    bool note_space; /* the writer has accounted for its own records already */
+    bool note_links; /* a writer has taken the segments of its own records already */
 };
 
 static int damaged(const struct replay *replay, const struct record *record, const char *why)
@@ -29,8 +29,7 @@ static int apply_write(const struct replay *replay, const struct record *record,
         const struct extent *extent = &extents[i];
         if (extent->length == 0 || extent->length > EXTENT_BYTES_MAX ||
             extent->object_offset > OBJECT_BYTES_MAX - extent->length ||
-            (replay->note_space &&
-             !space_note_payload(replay->journal->space, extent->arena_offset, extent->length)))
+            !space_note_payload(replay->journal->space, extent->arena_offset, extent->length))
             return damaged(replay, record, "has an impossible extent");
         int status = object_write(object, extent);
         if (status)
@@ -71,7 +70,7 @@ static int apply_record(const struct replay *replay, const struct record *record
     case RECORD_START:
         return CONCORDIA_OK;
     case RECORD_LINK:
-        if (replay->note_space &&
+        if (replay->note_links &&
             !space_note_journal(replay->journal->space, *(const uint64_t *)record->body))
             return damaged(replay, record, "links to a segment that is in use");
         return CONCORDIA_OK;
@@ -116,7 +115,7 @@ int replay_all(const struct journal *journal, const struct anchor *anchor, struc
 
     struct record record;
     for (struct journal_cursor at = *tail; journal_next(journal, &at, &record);) {
-        if (record.header.type != RECORD_COMMIT)
+        if (record.header.type != RECORD_COMMIT && !(record.header.flags & RECORD_STANDS_ALONE))
             continue;
         int status = apply_range(&replay, *tail, &at);
         if (status)

@@ -6,9 +6,6 @@
 
 #define RESERVED_SEGMENTS 2
 
-/* A grant of unknown need takes this fraction of the room, so that later epochs find some too. */
-#define FAIR_SHARE 4
-
 struct segment {
     enum {
         SEGMENT_EMPTY,
@@ -16,7 +13,8 @@ struct segment {
         SEGMENT_PAYLOAD
     } use;
     bool offered; /* counted in empty_count or listed in tails at some time: free of other leases */
-    uint32_t filled;
+    uint32_t filled; /* bytes handed out */
+    uint32_t sealed; /* the end of the last extent that a sealed epoch has here */
 };
 
 int space_init(struct space *space, const struct superblock *superblock)
@@ -50,19 +48,23 @@ bool space_note_payload(struct space *space, uint64_t arena_offset, uint64_t len
         return false;
     struct segment *segment = &space->segments[number];
     uint64_t end = arena_offset - segment_offset(superblock, number) + length;
-    if (end > segment_bytes(superblock) || segment->use == SEGMENT_JOURNAL)
-        return false;
-    segment->use = SEGMENT_PAYLOAD;
-    segment->filled = (uint32_t)max_u64(segment->filled, round_up(end, PAYLOAD_ALIGNMENT));
-    return true;
+    pthread_mutex_lock(&space->lock);
+    bool possible = end <= segment_bytes(superblock) && segment->use != SEGMENT_JOURNAL;
+    if (possible) {
+        segment->use = SEGMENT_PAYLOAD;
+        segment->sealed = (uint32_t)max_u64(segment->sealed, round_up(end, PAYLOAD_ALIGNMENT));
+    }
+    pthread_mutex_unlock(&space->lock);
+    return possible;
 }
 
 /* Makes the room beyond `filled` bytes of a segment available. */
 static void offer(struct space *space, uint32_t number, uint64_t filled)
 {
-    space->segments[number] = (struct segment){.use = filled ? SEGMENT_PAYLOAD : SEGMENT_EMPTY,
-                                               .offered = true,
-                                               .filled = (uint32_t)filled};
+    struct segment *segment = &space->segments[number];
+    segment->use = filled ? SEGMENT_PAYLOAD : SEGMENT_EMPTY;
+    segment->offered = true;
+    segment->filled = (uint32_t)filled;
     if (filled == 0) {
         space->empty_count++;
         space->search_from = (uint32_t)min_u64(space->search_from, number);
@@ -77,7 +79,7 @@ static void offer_unleased(struct space *space)
         const struct segment *segment = &space->segments[number];
         if (!segment->offered && segment->use != SEGMENT_JOURNAL &&
             leases_available(&space->leases, number))
-            offer(space, number, segment->filled);
+            offer(space, number, segment->sealed);
     }
 }
 
@@ -85,6 +87,16 @@ void space_begin_writing(struct space *space, struct header *header)
 {
     leases_begin(&space->leases, header);
     offer_unleased(space);
+}
+
+void space_rewind(struct space *space)
+{
+    pthread_mutex_lock(&space->lock);
+    space->tail_count = space->empty_count = 0;
+    for (uint32_t number = 0; number < space->superblock->segment_count; number++)
+        space->segments[number].offered = false;
+    offer_unleased(space);
+    pthread_mutex_unlock(&space->lock);
 }
 
 static void reclaim_leases(struct space *space)
@@ -128,8 +140,7 @@ static int grant_locked(struct space *space, uint64_t least, uint64_t most, stru
         return fail(CONCORDIA_FULL, "the store is full: the epoch needs %s, and %s of %s is left",
                     size_text(least).text, size_text(available).text,
                     size_text(space->superblock->capacity).text);
-    uint64_t share = min_u64(available, max_u64(available / FAIR_SHARE, size));
-    uint64_t bytes = round_up(max_u64(least, min_u64(most, share)), PAYLOAD_ALIGNMENT);
+    uint64_t bytes = round_up(min_u64(most, available), PAYLOAD_ALIGNMENT);
     if (bytes == 0)
         return CONCORDIA_OK;
 
@@ -151,6 +162,15 @@ static int grant_locked(struct space *space, uint64_t least, uint64_t most, stru
     }
     *grant = (struct grant){segments, count, skew, bytes};
     return CONCORDIA_OK;
+}
+
+uint64_t space_room(struct space *space)
+{
+    uint32_t tail;
+    pthread_mutex_lock(&space->lock);
+    uint64_t available = room(space, &tail);
+    pthread_mutex_unlock(&space->lock);
+    return available;
 }
 
 int space_grant(struct space *space, uint64_t least, uint64_t most, struct grant *grant)
@@ -218,7 +238,7 @@ uint64_t space_used_bytes(struct space *space)
     pthread_mutex_lock(&space->lock);
     for (uint32_t i = 0; i < superblock->segment_count; i++)
         used += space->segments[i].use == SEGMENT_JOURNAL ? segment_bytes(superblock)
-                                                          : space->segments[i].filled;
+                                                          : space->segments[i].sealed;
     pthread_mutex_unlock(&space->lock);
     return used;
 }

@@ -35,18 +35,24 @@ struct space {
 int space_init(struct space *space, const struct superblock *superblock);
 void space_destroy(struct space *space);
 
-/* While the journal is read: these bytes are in use. False: they cannot be. */
+/* As the journal is applied: these bytes are in use. False: they cannot be. */
 bool space_note_journal(struct space *space, uint64_t segment);
 bool space_note_payload(struct space *space, uint64_t arena_offset, uint64_t length);
 
 /* After the journal is read: takes the writer's leases, and starts handing out the rest. */
 void space_begin_writing(struct space *space, struct header *header);
 
-/* Grants at least `least` bytes, and up to `most` as far as a fair share of the room allows. */
+/* The largest grant possible just now. */
+uint64_t space_room(struct space *space);
+
+/* Grants at least `least` bytes, and up to `most` if there is room. */
 int space_grant(struct space *space, uint64_t least, uint64_t most, struct grant *grant);
 
 /* Takes back all but the first `used` bytes. Once for each grant, when nobody writes to it. */
 void space_trim(struct space *space, struct grant *grant, uint64_t used);
+
+/* Takes back the room of epochs that were never sealed. No grant may be in use. */
+void space_rewind(struct space *space);
 
 /* Forgets a grant; what was not trimmed stays taken. */
 void grant_free(struct grant *grant);

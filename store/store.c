@@ -32,6 +32,9 @@ static int open_medium(struct medium *medium, const char *path, const char *iden
         return fail(CONCORDIA_INVALID, "%s is not a Concordia store, and is left as it is", path);
     if (mode != STORE_WRITE_FRESH)
         return CONCORDIA_OK;
+    status = header_check_capacity(capacity);
+    if (status)
+        return status;
     if (unlink(path) != 0)
         return fail_errno("cannot replace the store %s", path);
     return create_and_open(medium, path, identity, capacity);

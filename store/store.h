@@ -67,6 +67,9 @@ int store_append(struct store *store, const struct store_change *changes, size_t
 /* Makes the appended changes the next epoch. After a failure they are gone. */
 int store_seal(struct store *store, uint64_t step);
 
+/* Takes back the room of epochs that failed. No grant may be in use. */
+void store_reclaim(struct store *store);
+
 /* The memory at a position of a grant, and how many bytes from there are contiguous. */
 unsigned char *store_payload(const struct store *store, const struct grant *grant,
                              uint64_t position, uint64_t *contiguous);

@@ -8,9 +8,13 @@
 
 #define POLL_PAUSE_NS 200
 
-/* Something in the program's stream may be waiting for our SM, so even a gate is not waited for
- * without end. The task stays in the ring for the next launch. */
+/*
+ * Something in the program's stream may be waiting for our SM, so even a doorbell is not waited for
+ * without end. The task stays in the ring for the next launch. During a park there can be none, and
+ * leaving would void the epoch of what is probably just a long step.
+ */
 #define DOORBELL_PATIENCE_NS 10000000000ull
+#define PARKED_PATIENCE_NS 60000000000ull
 
 /* What only the leader uses. In shared memory, so that it costs the other threads no registers. */
 struct leader {
@@ -76,16 +80,21 @@ PORTABLE bool await_task(control *control, const residency &stay, leader &leader
     }
 }
 
-PORTABLE verdict await_doorbell(gate_words *gate, uint32_t number)
+PORTABLE verdict await_doorbell(control *control, const residency &stay, uint32_t number)
 {
-    for (uint64_t start = now_ns(); now_ns() - start < DOORBELL_PATIENCE_NS;
-         __nanosleep(POLL_PAUSE_NS)) {
+    gate_words *gate = &control->gates[number % GATES];
+    for (uint64_t start = now_ns();; __nanosleep(POLL_PAUSE_NS)) {
         if (load_host(&gate->cancelled) == number)
             return SKIP;
-        if (acquire(&gate->doorbell) ==
-            number) /* pairs with the fence ahead of the stream's write */
+        if (acquire(&gate->doorbell) == number) /* pairs with the stream's fence and write */
             return RUN;
+        uint64_t waited = now_ns() - start;
+        if (waited > PARKED_PATIENCE_NS ||
+            (waited > DOORBELL_PATIENCE_NS &&
+             load_host(&control->dismissed[EXIT_PARKED]) != stay.launch))
+            break;
     }
+    control->missed_doorbell = 1;
     return LEAVE;
 }
 
@@ -120,7 +129,8 @@ PORTABLE void checkpoint(const plan_call &call)
 }
 
 /* Runs a built-in task. False: its doorbell has not rung, and the executor should leave. */
-PORTABLE bool run_gated(control *control, uint32_t handler, const plan_call &call)
+PORTABLE bool run_gated(control *control, const residency &stay, uint32_t handler,
+                        const plan_call &call)
 {
     gate_words *gate = &control->gates[call.gate % GATES];
     bool leads = threadIdx.x == 0;
@@ -132,7 +142,7 @@ PORTABLE bool run_gated(control *control, uint32_t handler, const plan_call &cal
     }
 
     fetch_plan(call); /* while the stream is still on its way to the gate */
-    uint32_t verdict = from_leader(leads ? await_doorbell(gate, call.gate) : RUN);
+    uint32_t verdict = from_leader(leads ? await_doorbell(control, stay, call.gate) : RUN);
     if (verdict != RUN)
         return verdict == SKIP;
     if (handler == HANDLER_CHECKPOINT)
@@ -211,7 +221,7 @@ extern "C" __global__ void __launch_bounds__(EXECUTOR_THREADS, 1) concordia_resi
             break;
         if (handler >= HANDLER_FIRST_OPERATOR)
             run_operator(handler, task.arguments);
-        else if (!run_gated(control, handler, *(const plan_call *)task.arguments))
+        else if (!run_gated(control, stay, handler, *(const plan_call *)task.arguments))
             break;
         gather_writes();
         if (leads)

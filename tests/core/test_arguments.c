@@ -168,13 +168,13 @@ START_TEST(regions)
     INVALID(concordia_truncate(store, "r", 0), "is a region");
 
     OK(commit_and_wait(store, 1, NULL));
-    concordia_region_close(hashed);
+    OK(concordia_region_close(hashed));
     hashed = open_region(store, "h", flat_view(CONCORDIA_MEMORY_HOST, &base, 256, 8),
                          CONCORDIA_TRACK_HASHED, 0);
     memory[0] = 7;
     INVALID(concordia_restore(store, NULL, NULL), "has 4096 bytes, and its view only 2048");
     ck_assert_int_eq(memory[0], 7);
-    concordia_region_close(hashed);
+    OK(concordia_region_close(hashed));
 }
 END_TEST
 

@@ -177,7 +177,11 @@ START_TEST(inline_is_the_fallback)
         setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
     if (_i == 2)
         parking_forbid_residence();
-    start(_i == 0 ? "auto" : "resident", CONCORDIA_TRACK_DECLARED, 16);
+    if (_i == 3) {
+        parking_announce();
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
+    }
+    start(_i == 0 || _i == 3 ? "auto" : "resident", CONCORDIA_TRACK_DECLARED, 16);
     for (int i = 0; i < 5; i++)
         seal_a_change();
     ck_assert_uint_eq(count("inline_commits"), 6);
@@ -197,7 +201,7 @@ START_TEST(a_delta_too_large_for_staging_goes_inline_and_comes_back)
     OK(subject_seal());
 
     /* So many runs need a plan of their own size. */
-    for (size_t entry = 0; entry < 3000; entry += 2)
+    for (size_t entry = 0; entry < 5000; entry += 2)
         subject_fill(stream, entry, 1, entry / 2);
     OK(subject_seal());
     ck_assert_uint_eq(count("resident_commits"), 1);
@@ -215,7 +219,7 @@ END_TEST
 
 START_TEST(holes_read_as_zeros_and_many_small_pieces_arrive)
 {
-    static unsigned char wanted[40000], found[sizeof wanted];
+    static unsigned char wanted[60000], found[sizeof wanted];
     start(executors[_i], CONCORDIA_TRACK_DECLARED, sizeof wanted / ENTRY + 1);
     for (size_t at = 5; at < sizeof wanted - 50; at += 37) {
         memset(wanted + at, (int)at, 9);
@@ -270,6 +274,67 @@ START_TEST(a_store_on_disk_gets_its_deltas_through_the_cpu)
 }
 END_TEST
 
+START_TEST(one_stores_queued_gate_does_not_hold_up_another)
+{
+    gpu_start("resident");
+    CUstream other_stream = gpu_stream();
+    struct latch latch = latch_make();
+    CUdeviceptr memory = gpu_allocate(ENTRY);
+    gpu_disable_timeouts();
+    subject_open(CONCORDIA_TRACK_DECLARED, 16, 8 * MIB);
+    concordia_store *other = open_store("other", MIB);
+    concordia_region *region =
+        open_region(other, "r", flat_view(CONCORDIA_MEMORY_DEVICE, &memory, ENTRY, 1),
+                    CONCORDIA_TRACK_DECLARED, 0);
+    OK(concordia_restore(other, other_stream, NULL));
+    seal_a_change();
+
+    latch_hold(latch, stream);
+    subject_fill(stream, 0, 1, 77);
+    OK(subject_commit(NULL));
+    OK(concordia_mark(region, 0, 1));
+    OK(commit_and_wait(other, 1, other_stream));
+    latch_release(latch);
+    OK(concordia_close(other));
+    subject_close();
+}
+END_TEST
+
+/* Longer than the executor waits for a doorbell, unless it is parked. */
+START_TEST(a_very_long_step_is_sealed)
+{
+    concordia_ticket ticket;
+    gpu_start("auto");
+    struct latch latch = latch_make();
+    gpu_disable_timeouts();
+    parking_announce();
+    subject_open(CONCORDIA_TRACK_DECLARED, 16, 64 * MIB);
+    while (count("resident_commits") == 0)
+        seal_a_change();
+
+    latch_hold(latch, stream);
+    subject_fill(stream, 0, 1, 77);
+    OK(subject_commit(&ticket));
+    if (_i) {
+        parking_begin();
+        sleep(11);
+    } else {
+        await_counter(subject.store, "exits_lifetime", 1);
+    }
+    latch_release(latch);
+    OK(concordia_wait(subject.store, ticket, CONCORDIA_FOREVER));
+    if (_i) {
+        parking_end();
+    } else {
+        uint64_t resident = count("resident_commits");
+        for (int i = 0; i < 20; i++)
+            seal_a_change();
+        ck_assert_uint_eq(count("resident_commits"), resident);
+    }
+    subject_close();
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("commits");
@@ -282,7 +347,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_queued_gate_outlasts_idleness_a_park_and_the_lifetime);
     tcase_add_test(tests, commits_flow_across_the_ends_of_lifetimes);
     tcase_add_test(tests, commits_and_another_threads_waiting_calls_do_not_deadlock);
-    tcase_add_loop_test(tests, inline_is_the_fallback, 0, 3);
+    tcase_add_loop_test(tests, inline_is_the_fallback, 0, 4);
+    tcase_add_test(tests, one_stores_queued_gate_does_not_hold_up_another);
+    tcase_add_loop_test(tests, a_very_long_step_is_sealed, 0, 2);
     tcase_add_test(tests, a_delta_too_large_for_staging_goes_inline_and_comes_back);
     tcase_add_loop_test(tests, holes_read_as_zeros_and_many_small_pieces_arrive, 0, 2);
     tcase_add_loop_test(tests, a_store_on_disk_gets_its_deltas_through_the_cpu, 0, 2);

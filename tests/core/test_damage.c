@@ -173,6 +173,29 @@ START_TEST(a_stale_commit_does_not_rejoin_the_chain)
 }
 END_TEST
 
+/* A record of a type from a later release, after the last commit. */
+START_TEST(an_unknown_record_is_skipped_only_if_it_says_so)
+{
+    make_store(EPOCHS - 1);
+    size_t end = journal_end();
+    const struct record_header *commit =
+        (const void *)(arena + end - sizeof(struct commit_body) - sizeof *commit);
+    struct record_header *later = (void *)(arena + end);
+    *later = (struct record_header){.length = sizeof *later,
+                                    .type = 200,
+                                    .flags = RECORD_STANDS_ALONE | (_i ? RECORD_SKIPPABLE : 0)};
+    later->checksum =
+        hash64(&later->length, sizeof *later - sizeof later->checksum, commit->checksum);
+    if (_i) {
+        append_epoch(EPOCHS);
+        expect_epoch(EPOCHS);
+        ck_assert_int_eq(later->type, 200);
+    } else {
+        expect_refusal(CONCORDIA_UNSUPPORTED, "record type 200");
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("damage");
@@ -181,6 +204,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_flipped_bit_in_the_payload_fails_the_restore);
     tcase_add_loop_test(tests, either_anchor_is_enough, 0, 2);
     tcase_add_test(tests, the_superblock_is_checked);
+    tcase_add_loop_test(tests, an_unknown_record_is_skipped_only_if_it_says_so, 0, 2);
     tcase_add_test(tests, a_file_cut_short_is_damage);
     tcase_add_test(tests, a_torn_tail_is_cut_at_every_length);
     tcase_add_test(tests, a_stale_commit_does_not_rejoin_the_chain);

@@ -14,6 +14,7 @@ static void expect_void_and_acknowledge(concordia_ticket ticket, const char *wor
 static void start_with_hang(const char *fault, enum concordia_tracker tracker)
 {
     gpu_start("resident");
+    gpu_disable_timeouts();
     setenv("CONCORDIA_FAULT", fault, 1);
     setenv("CONCORDIA_WATCHDOG_MS", "1000", 1);
     subject_open(tracker, 16, 8 * MIB);
@@ -96,6 +97,7 @@ START_TEST(a_scan_that_outgrows_its_grant_says_what_it_needs_and_gets_it)
     subject_fill(stream, 100, 900, 1);
     OK(subject_commit(&ticket));
     expect_void_and_acknowledge(ticket, "needs 903.5 KiB");
+    subject_fill(stream, 0, 3, 1); /* the program has gone on meanwhile */
     OK(subject_seal());
     subject_expect();
 
@@ -190,6 +192,147 @@ START_TEST(a_device_view_needs_a_context_and_nvrtc)
 }
 END_TEST
 
+START_TEST(device_marks_of_a_step_that_was_never_committed_are_not_lost)
+{
+    static unsigned char too_much[9 * MIB];
+    gpu_start("inline");
+    CUdeviceptr marks = gpu_allocate(4);
+    subject_open(CONCORDIA_TRACK_DECLARED, 16, 8 * MIB);
+    for (int32_t entry = 5; entry <= 6; entry++) {
+        CU(cuMemsetD8Async(subject.memory + entry * ENTRY, entry, ENTRY, stream));
+        memset(subject.expected + entry * ENTRY, entry, ENTRY);
+        gpu_upload(marks, &entry, sizeof entry);
+        OK(concordia_mark_device(subject.region, marks, 1, sizeof entry));
+        if (entry == 6)
+            OK(subject_seal());
+        else if (_i)
+            FAILS(concordia_commit(subject.store, 0, &stream, 1, NULL), CONCORDIA_INVALID, "step");
+        else
+            FAILS(concordia_write(subject.store, "a", 0, too_much, sizeof too_much), CONCORDIA_FULL,
+                  "full");
+        OK(concordia_acknowledge(subject.store, NULL));
+    }
+    subject_close();
+}
+END_TEST
+
+START_TEST(device_marks_get_all_the_room_there_is)
+{
+    static int32_t entries[600];
+    gpu_start("inline");
+    CUdeviceptr marks = gpu_allocate(sizeof entries);
+    subject_open(CONCORDIA_TRACK_DECLARED, 1024, 2 * MIB);
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        entries[i] = (int32_t)i;
+    gpu_upload(marks, entries, sizeof entries);
+    OK(concordia_mark_device(subject.region, marks, COUNT_OF(entries), sizeof *entries));
+    OK(subject_seal());
+    subject_close();
+}
+END_TEST
+
+START_TEST(a_lane_full_of_scans_does_not_fill_the_store)
+{
+    gpu_start("inline");
+    struct latch latch = latch_make();
+    subject_open(CONCORDIA_TRACK_HASHED, 1024, 16 * MIB);
+    concordia_ticket last = 0;
+    latch_hold(latch, stream);
+    for (int i = 0; i < LANE_FLIGHTS; i++) {
+        subject_fill(stream, i, 1, 1);
+        OK(concordia_write(subject.store, "state", 0, &i, sizeof i));
+        OK(subject_commit(&last));
+    }
+    latch_release(latch);
+    OK(concordia_wait(subject.store, last, CONCORDIA_FOREVER));
+    subject_close();
+}
+END_TEST
+
+START_TEST(a_new_store_does_not_wait_for_an_executor_that_an_old_one_left_stuck)
+{
+    start_with_hang("hang@2:600000", CONCORDIA_TRACK_DECLARED);
+    OK(concordia_mark(subject.region, 0, 1));
+    FAILS(subject_seal(), CONCORDIA_VOID, "no progress");
+    OK(concordia_acknowledge(subject.store, NULL));
+    subject_close();
+
+    concordia_store *store = open_store("store", 0);
+    struct concordia_view view = flat_view(CONCORDIA_MEMORY_DEVICE, &subject.memory, ENTRY, 16);
+    FAILS(try_region(store, "region", view, CONCORDIA_TRACK_DECLARED, 0, NULL), CONCORDIA_BUSY,
+          "stuck");
+    OK(concordia_close(store));
+}
+END_TEST
+
+/* An operator that never returns keeps the executor from the recovery task queued behind it. */
+START_TEST(no_restore_runs_while_a_cancelled_one_could_still_overwrite_it)
+{
+    concordia_executor *executor;
+    uint32_t slot;
+    start_with_hang("", CONCORDIA_TRACK_DECLARED);
+    struct latch latch = latch_make();
+    struct concordia_view view = flat_view(CONCORDIA_MEMORY_DEVICE, &subject.memory, ENTRY, 16);
+    OK(concordia_executor_open(&executor));
+    OK(concordia_operator_define(executor, "block",
+                                 "__device__ void block(const void *a) { while (!**(volatile "
+                                 "unsigned **)a) __nanosleep(100000); }",
+                                 &slot));
+
+    /* Two batches, so that the retry below finds a buffer ready and gets as far as its launch. */
+    CUdeviceptr large = gpu_allocate(2 * STAGING_BYTES);
+    OK(concordia_truncate(subject.store, "hole", 2 * STAGING_BYTES));
+    OK(subject_seal());
+    OK(concordia_read_view(subject.store, "hole", 0,
+                           CONCORDIA_ROWS(CONCORDIA_MEMORY_DEVICE, &large, 1, STAGING_BYTES, 2),
+                           stream));
+    OK(concordia_task_submit(executor, slot, &latch.address, sizeof latch.address, NULL));
+
+    FAILS(concordia_read_view(subject.store, "region", 0, &view, stream), CONCORDIA_DEVICE,
+          "no progress");
+    FAILS(concordia_read_view(subject.store, "region", 0, &view, stream), CONCORDIA_BUSY,
+          "stuck in a restore");
+    latch_release(latch);
+    await_counter(subject.store, "exits_watchdog", 1);
+    OK(concordia_read_view(subject.store, "region", 0, &view, stream));
+    concordia_executor_close(executor);
+    subject_close();
+}
+END_TEST
+
+static PFN_cuLaunchKernel_v4000 real_launch;
+
+static CUresult fail_one_launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned a,
+                                unsigned b, unsigned c, unsigned shared, CUstream in,
+                                void **parameters, void **extra)
+{
+    (void)function, (void)x, (void)y, (void)z, (void)a, (void)b, (void)c, (void)shared, (void)in;
+    (void)parameters, (void)extra;
+    cu.LaunchKernel = real_launch;
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+START_TEST(a_launch_that_fails_is_not_taken_for_a_dead_gpu)
+{
+    gpu_start(executors[_i]);
+    subject_open(CONCORDIA_TRACK_HASHED, 16, 8 * MIB);
+    gpu_allocate(ENTRY); /* parks, so that the next commit has to launch something */
+    real_launch = cu.LaunchKernel;
+    cu.LaunchKernel = fail_one_launch;
+    subject_fill(stream, 1, 1, 1);
+    if (_i) {
+        FAILS(subject_seal(), CONCORDIA_DEVICE, "OUT_OF_MEMORY");
+        OK(concordia_acknowledge(subject.store, NULL));
+    }
+    OK(subject_seal());
+    ck_assert(cu.LaunchKernel == real_launch);
+    subject_fill(stream, 2, 1, 2);
+    OK(subject_seal());
+    ck_assert_uint_eq(counter(subject.store, "resident_commits"), _i ? 0 : 2);
+    subject_close();
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("faults");
@@ -203,5 +346,11 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, too_many_commits_in_flight_are_refused_without_waiting, 0, 2);
     tcase_add_test(tests, bad_device_arguments_are_refused_before_a_kernel_can_fault);
     tcase_add_test(tests, a_device_view_needs_a_context_and_nvrtc);
+    tcase_add_loop_test(tests, device_marks_of_a_step_that_was_never_committed_are_not_lost, 0, 2);
+    tcase_add_test(tests, device_marks_get_all_the_room_there_is);
+    tcase_add_test(tests, a_lane_full_of_scans_does_not_fill_the_store);
+    tcase_add_test(tests, a_new_store_does_not_wait_for_an_executor_that_an_old_one_left_stuck);
+    tcase_add_test(tests, no_restore_runs_while_a_cancelled_one_could_still_overwrite_it);
+    tcase_add_loop_test(tests, a_launch_that_fails_is_not_taken_for_a_dead_gpu, 0, 2);
     return suite;
 }

@@ -204,12 +204,56 @@ START_TEST(closing_reports_a_failure_that_nobody_acknowledged)
 }
 END_TEST
 
+START_TEST(failed_epochs_take_no_room)
+{
+    static unsigned char bytes[2 * MIB];
+    fill_random(bytes, sizeof bytes, &(uint64_t){2});
+    concordia_store *store = open_store("store", MIB);
+    for (uint64_t step = 1; step <= 20; step++) {
+        OK(concordia_write(store, "lost", 0, bytes, 300000));
+        FAILS(concordia_write(store, "lost", 0, bytes, sizeof bytes), CONCORDIA_FULL, "full");
+        OK(concordia_acknowledge(store, NULL));
+        OK(concordia_write(store, "kept", CONCORDIA_APPEND, bytes + (step - 1) * 9999, 9999));
+        OK(commit_and_wait(store, step, NULL));
+    }
+    expect_object(store, "kept", bytes, 20 * 9999);
+    OK(concordia_close(store));
+}
+END_TEST
+
+START_TEST(a_region_closed_with_unsealed_changes_fails_the_next_epoch)
+{
+    static unsigned char memory[512], too_much[2 * MIB];
+    concordia_address base = (uintptr_t)memory;
+    struct concordia_view view = flat_view(CONCORDIA_MEMORY_HOST, &base, sizeof memory, 1);
+    concordia_store *store = open_store("store", MIB);
+    concordia_region *clean = open_region(store, "clean", view, _i, 0);
+    concordia_region *behind = open_region(store, "behind", view, _i, 0);
+    OK(concordia_restore(store, NULL, NULL));
+    OK(commit_and_wait(store, 1, NULL));
+    OK(concordia_region_close(clean));
+
+    memory[0] = 1;
+    if (_i == CONCORDIA_TRACK_DECLARED)
+        OK(concordia_mark(behind, 0, 1));
+    FAILS(concordia_write(store, "a", 0, too_much, sizeof too_much), CONCORDIA_FULL, "full");
+    OK(concordia_acknowledge(store, NULL));
+    FAILS(concordia_region_close(behind), CONCORDIA_VOID, "\"behind\" was closed");
+    FAILS(commit_and_wait(store, 2, NULL), CONCORDIA_VOID, "not acknowledged");
+    OK(concordia_acknowledge(store, NULL));
+    OK(concordia_close(store));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("objects");
     TCase *tests = test_case(suite, "objects");
     tcase_add_loop_test(tests, random_changes_match_a_model, 1, 5);
     tcase_add_test(tests, listing_is_sorted_and_can_stop);
+    tcase_add_test(tests, failed_epochs_take_no_room);
+    tcase_add_loop_test(tests, a_region_closed_with_unsealed_changes_fails_the_next_epoch,
+                        CONCORDIA_TRACK_DECLARED, CONCORDIA_TRACK_SHADOW + 1);
     tcase_add_test(tests, a_full_store_refuses_whole_epochs_and_loses_nothing);
     tcase_add_test(tests, a_full_journal_voids_the_epoch_but_still_takes_drops);
     tcase_add_loop_test(tests, what_a_region_changed_in_a_refused_epoch_stays_pending,

@@ -24,6 +24,8 @@ START_TEST(another_identity_is_refused_unless_the_store_is_to_be_replaced)
     concordia_store *store;
     FAILS(concordia_open(&options, &store), CONCORDIA_IDENTITY,
           "\"" IDENTITY "\", not \"other model\"");
+    struct concordia_options too_small = store_options("store", 1, CONCORDIA_OPEN_FRESH);
+    FAILS(concordia_open(&too_small, &store), CONCORDIA_INVALID, "size");
     store = open_store("store", 0);
     expect_object(store, "text", "kept", 4);
     OK(concordia_close(store));
