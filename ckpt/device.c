@@ -154,16 +154,16 @@ static int aim_at_buffer(struct device *device, const struct flight *flight)
 }
 
 /*
- * What to grant a scan, whose size is not known. Each flight takes a smaller part of what is left,
- * so that even a full lane leaves over a quarter. A delta that was too large keeps growing while it
- * is pending, hence twice its size.
+ * What to grant a scan, whose size is not known: the most it could need, if that is little of the
+ * room. Otherwise each flight takes a smaller part of what is left, so that a full lane leaves
+ * some. A delta that was too large keeps growing while it is pending, hence twice its size.
  */
 static uint64_t guess_bytes(struct device *device)
 {
-    const struct superblock *superblock = &device->store->superblock;
-    uint64_t share =
-        space_room(&device->store->space) / (4 * (lane_flights_taken(&device->lane) + 1));
-    share = max_u64(share, segment_bytes(superblock) / 2);
+    uint64_t room = space_room(&device->store->space), share = device->builder.possible_bytes;
+    if (share > room / 8)
+        share = max_u64(room / (4 * (lane_flights_taken(&device->lane) + UINT64_C(1))),
+                        segment_bytes(&device->store->superblock) / 2);
     if (device->window_count == 0)
         share = min_u64(share, BUFFER_GUESS_BYTES);
     return max_u64(device->builder.certain_bytes + share, 2 * device->needed_bytes);

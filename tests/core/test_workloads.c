@@ -200,7 +200,7 @@ static void append(size_t which)
 
 static void open_regions(const char *name)
 {
-    run.store = open_store(name, 32 * MIB);
+    run.store = open_store(name, 48 * MIB);
     for (size_t i = 0; i < SUBJECTS; i++) {
         concordia_address bases[3];
         if (subjects[i].tracker)
