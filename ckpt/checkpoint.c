@@ -1,5 +1,6 @@
 #include "ckpt/checkpoint.h"
 
+#include "base/text.h"
 #include "store/inspect.h"
 
 static int open_store(struct checkpoint *checkpoint, const struct concordia_options *options)
@@ -16,6 +17,10 @@ static int open_store(struct checkpoint *checkpoint, const struct concordia_opti
     status = store_open(path ? path : default_path, options->identity,
                         options->capacity ? options->capacity : settings->size, mode,
                         &checkpoint->store);
+    /* It holds memory after the program has gone, under a name that nobody chose. */
+    if (!status && default_path && checkpoint->store->created)
+        notice("created a store of %s, which stays until you remove it: %s",
+               size_text(checkpoint->store->superblock.capacity).text, default_path);
     free(default_path);
     return status;
 }

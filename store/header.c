@@ -11,7 +11,8 @@
 #include "store/inspect.h"
 
 #define SEGMENTS_WANTED 1024
-#define CAPACITY_MAX ((uint64_t)SEGMENT_COUNT_MAX << SEGMENT_SHIFT_MAX)
+
+static_assert(STORE_MAX_CAPACITY >> SEGMENT_SHIFT_MAX == SEGMENT_COUNT_MAX, "every segment fits");
 
 /* A reader can catch both anchors in mid-write only if the writer laps it, time after time. */
 #define ANCHOR_READ_TRIES 100
@@ -30,9 +31,9 @@ static uint64_t anchor_checksum(const struct anchor *anchor, const struct superb
 
 int header_check_capacity(uint64_t capacity)
 {
-    if (capacity != 0 && (capacity < STORE_MIN_CAPACITY || capacity > CAPACITY_MAX))
+    if (capacity != 0 && (capacity < STORE_MIN_CAPACITY || capacity > STORE_MAX_CAPACITY))
         return fail(CONCORDIA_INVALID, "a store's size must be from %s to %s, not %s",
-                    size_text(STORE_MIN_CAPACITY).text, size_text(CAPACITY_MAX).text,
+                    size_text(STORE_MIN_CAPACITY).text, size_text(STORE_MAX_CAPACITY).text,
                     size_text(capacity).text);
     return CONCORDIA_OK;
 }

@@ -36,5 +36,6 @@ int store_default_path(char *const argv[], char **path);
 #define STORE_DEFAULT_ROOT "/dev/shm"
 #define STORE_DEFAULT_CAPACITY (UINT64_C(1) << 30) /* or half the free room, if that is less */
 #define STORE_MIN_CAPACITY (UINT64_C(1) << 20)
+#define STORE_MAX_CAPACITY (UINT64_C(48) << 40)
 
 #endif

@@ -78,8 +78,9 @@ static void begin_writing(struct store *store)
     store->counters = header->activity.counters;
     for (size_t i = 0; i < COUNT_OF(header->activity.counters); i++)
         store->counters[i] = i < COUNTER_COUNT ? initial[i] : 0;
+    /* Last, since an observer takes the counters for ours from here on. */
     header->activity.pid = (uint64_t)getpid();
-    header->activity.generation++;
+    store->created = header->activity.generation++ == 0;
 }
 
 int store_open(const char *path, const char *identity, uint64_t capacity, enum store_mode mode,

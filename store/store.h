@@ -21,6 +21,7 @@ struct store {
     struct space space;
     struct journal journal;
     bool writer;
+    bool created; /* we are its first writer */
 
     pthread_mutex_t catalog_lock;
     struct catalog catalog;

@@ -139,6 +139,9 @@ struct options options_parse(int argc, char **argv)
         refuse("--model and --random exclude each other");
     if (!options.model && !options.preset)
         options.preset = "tiny";
+    if (options.request_count && options.request_count < prompt_count)
+        refuse(format_text("--requests is %d, which leaves out some of the %d prompts",
+                           options.request_count, prompt_count));
 
     if (prompt_count == 0)
         for (; prompt_count < (int)COUNT_OF(builtin_prompts); prompt_count++)

@@ -78,13 +78,14 @@ int main(int argc, char **argv)
     uint64_t sum = 0, resumed = resume(&sum), done = resumed;
     if (flawed("wrong-state") && resumed)
         sum++;
-    if (flawed("ignores-state") || flawed("renumbers"))
+    if (flawed("ignores-state") || flawed("renumbers") || flawed("recomputes"))
         sum = done = 0;
 
+    bool gives_up = resumed && (flawed("gives-up") || flawed("recomputes"));
     while (done < STEPS) {
         sum = sum * 31 + ++done;
         usleep(STEP_US);
-        if (!flawed("never-commits"))
+        if (!flawed("never-commits") && !gives_up && (!flawed("commits-twice") || done <= 2))
             save(flawed("renumbers") ? resumed + done : done, sum);
     }
     check(concordia_close(store));

@@ -144,6 +144,9 @@ static const struct {
     {"never-restores", "started-over", "it restored nothing"},
     {"ignores-state", "started-over", "started over instead of resuming"},
     {"renumbers", "started-over", "as many steps as a whole run"},
+    {"recomputes", "unprotected", "without committing"},
+    {"gives-up", "unprotected", "without committing"},
+    {"commits-twice", "undeliverable", "fewer than 3 epochs"},
     {"loses-epochs", "epoch-lost", "found only epoch 0"},
     {"never-commits", "never-committed", "sealed no epoch"},
     {"silent", "no-output", "nothing to compare"},
@@ -160,6 +163,9 @@ END_TEST
 START_TEST(what_cannot_be_drilled_fails)
 {
     failing(ckptctl("drill", "--json", "echo", "hello"), "never-committed", "left no store");
+    failing(ckptctl("drill", "--json", "--fault=kill-commit", "--", "sh", "-c", "\"$0\" | cat",
+                    SUBJECT),
+            "unprotected", "a wrapper hid its death");
     failing(ckptctl("drill", "--json", "false"), "program-failed", "with no fault injected");
     failing(ckptctl("drill", "--json", "no-such-command"), "error", "cannot find the command");
     failing(ckptctl("drill", "--json", "--stall-timeout=0.2", "sleep", "200"), "hung", "200 ms");

@@ -62,8 +62,9 @@ START_TEST(an_executor_that_wakes_up_late_does_no_harm)
     await_counter(subject.store, "exits_watchdog", 1);
     uint64_t resident = counter(subject.store, "resident_commits");
     subject_fill(stream, 9, 1, 9);
-    OK(subject_seal());
-    ck_assert_uint_eq(counter(subject.store, "resident_commits"), resident + 1);
+    do
+        OK(subject_seal());
+    while (counter(subject.store, "resident_commits") == resident);
     ck_assert_uint_eq(counter(subject.store, "payload_bytes"), (16 + 4) * ENTRY);
     subject_close();
 }

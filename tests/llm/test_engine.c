@@ -109,7 +109,7 @@ START_TEST(a_void_epoch_is_committed_again)
     struct run wanted = undisturbed();
     setenv("CONCORDIA_EXECUTOR", "resident", 1);
     setenv("CONCORDIA_WATCHDOG_MS", "300", 1);
-    struct run run = run_with_fault("hang@9:1000");
+    struct run run = run_with_fault("hang@9:4000");
     assert_finished(run, &wanted);
     ck_assert_ptr_null(strstr(run.err, UNPROTECTED));
 

@@ -108,6 +108,7 @@ END_TEST
 
 START_TEST(a_bad_prompt_is_refused)
 {
+    assert_contains(RUN("--prompt=a", "--prompt=b", "--requests=1").err, "leaves out");
     assert_refused(RUN("--prompt", "a", "--prompt", ""), "prompt 2 has no tokens");
     assert_refused(RUN("--model", folder_write(&small_model, false), "--prompt", "a\xff"), "UTF-8");
 }

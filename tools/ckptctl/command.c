@@ -31,7 +31,8 @@ static bool read_count(const char *text, void *value)
 
 static bool read_size(const char *text, void *value)
 {
-    return parse_size(text, value) && *(uint64_t *)value >= STORE_MIN_CAPACITY;
+    return parse_size(text, value) && *(uint64_t *)value >= STORE_MIN_CAPACITY &&
+           *(uint64_t *)value <= STORE_MAX_CAPACITY;
 }
 
 static bool read_seconds(const char *text, void *value)
@@ -47,7 +48,8 @@ static bool read_seconds(const char *text, void *value)
 const struct value_type switch_type = {NULL, "given without a value", read_switch};
 const struct value_type path_type = {"PATH", "a path", read_path};
 const struct value_type count_type = {"N", "a whole number", read_count};
-const struct value_type size_type = {"SIZE", "a size of 1M or more, such as 512M or 4G", read_size};
+const struct value_type size_type = {"SIZE", "a size of 1M or more, up to 48T, such as 512M or 4G",
+                                     read_size};
 const struct value_type seconds_type = {"S", "seconds, such as 30 or 0.5", read_seconds};
 
 static void print_option(const char *name, const char *placeholder, const char *help)

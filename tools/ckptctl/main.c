@@ -22,8 +22,8 @@ static void print_help(FILE *to)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(to, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`ckptctl COMMAND --help` describes one. `ckptctl --version` prints the version.\n\n"
-          "Exit codes: 0 success, 1 failure, 2 usage, 3 no store, 4 other identity, 5 damaged,\n"
-          "6 locked. `run` exits with its program's.\n",
+          "Exit codes: 0 success, 1 failure, 2 usage, 3 no store, 5 damaged store.\n"
+          "`run` exits with its program's.\n",
           to);
 }
 

@@ -190,7 +190,7 @@ const struct command run_command = {
             {"size", &size_type, &options.size, "the size of a new store (default: up to 1G)"},
             {"restarts", &count_type, &options.restarts, "restart at most N times (default: 3)"},
             {"stall-timeout", &seconds_type, &options.stall_ns,
-             "kill and restart a program that has its store open\n"
+             "kill and restart a program that has opened its store\n"
              "but seals nothing for S seconds (default: never)"},
             {"softgpu", &switch_type, &options.softgpu, "emulate a GPU on the CPU"},
             {0},

@@ -7,6 +7,7 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/drill/attempt.h"
 
+#define FEWEST_EPOCHS 3
 #define CONTEXT_BYTES 32 /* quoted on each side of a difference */
 
 bool drill_fail(struct drill *drill, const char *cause, const char *format, ...)
@@ -107,6 +108,11 @@ bool verdict_on_undisturbed(struct drill *drill)
     if (!attempt->watch.counters[COUNTER_SEALED])
         return drill_fail(drill, "never-committed",
                           "the program never committed: it opened its store, but sealed no epoch");
+    if (attempt->watch.counters[COUNTER_SEALED] < FEWEST_EPOCHS)
+        return drill_fail(
+            drill, "undeliverable",
+            "the program seals fewer than %d epochs, which leaves no room for a fault",
+            FEWEST_EPOCHS);
     if (!attempt->output.length)
         return drill_fail(drill, "no-output",
                           "the program printed nothing on standard output, so there is nothing to "
@@ -166,6 +172,19 @@ static bool went_on_from(struct drill *drill, const struct attempt *attempt,
                       max_u64(step, mark->step), sign);
 }
 
+/* The right output proves nothing if it was computed without the store. */
+static bool sealed_to_the_end(struct drill *drill, const struct attempt *attempt)
+{
+    const uint64_t *counters = attempt->watch.counters;
+    uint64_t last = drill->undisturbed.watch.counters[COUNTER_SEALED_STEP];
+    return counters[COUNTER_SEALED_STEP] >= last || counters[COUNTER_VOIDED] ||
+           drill_fail(drill, "unprotected",
+                      "the command exited with 0 having sealed step %" PRIu64 " of %" PRIu64
+                      ": the program ran on without committing, or a wrapper hid its death (use "
+                      "exec or pipefail)",
+                      counters[COUNTER_SEALED_STEP], last);
+}
+
 bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
                         const struct sealed_mark *mark)
 {
@@ -174,7 +193,8 @@ bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
     if (!had_room(drill, attempt))
         return false;
     if (attempt_finished(attempt))
-        return same_output(drill, &attempt->output) && store_is_sound(drill);
+        return sealed_to_the_end(drill, attempt) && same_output(drill, &attempt->output) &&
+               store_is_sound(drill);
     return attempt->fired ||
            drill_fail(drill, "program-failed", "the program %s, which no injected fault explains",
                       process_fate(&attempt->process).text);
