@@ -64,6 +64,8 @@ START_TEST(a_commit_follows_the_last_one_on_another_stream)
     OK(concordia_commit(subject.store, ++subject.step, &other, 1, NULL));
     subject_fill(other, 0, 1,
                  2); /* would be in the first commit, had the second not waited for it */
+    usleep(200000);  /* time for that stream to run, were it free to */
+    ck_assert_int_eq(cuStreamQuery(other), CUDA_ERROR_NOT_READY);
     latch_release(latch);
     memset(subject.expected, 1, ENTRY);
     subject_close();
