@@ -18,7 +18,7 @@ enum entry {
     ENTRY_COUNT
 };
 
-#define ROW(name, suffix, version, stream, plan, parameters, arguments) \
+#define ROW(name, suffix, version, stream, plan, effect, parameters, arguments) \
     typedef CUresult type_##name##suffix##stream parameters;
 #include "interpose/entry_points.def"
 

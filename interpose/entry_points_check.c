@@ -7,7 +7,7 @@
 #include <cudaTypedefs.h>
 
 #define SINCE(version) (CUDA_VERSION >= (version))
-#define ROW(name, suffix, version, stream, plan, parameters, arguments)                \
+#define ROW(name, suffix, version, stream, plan, effect, parameters, arguments)        \
     typedef CUresult row_##name##suffix##stream parameters;                            \
     _Static_assert(__builtin_types_compatible_p(row_##name##suffix##stream *,          \
                                                 PFN_cu##name##_v##version##stream),    \

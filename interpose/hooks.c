@@ -15,17 +15,22 @@ static _Thread_local void *forward_to;
 /* The process whose calls are hooked; 0 if the driver is one that the runtime cannot use. */
 static atomic_int hooked_process;
 
+#define MEANT(handle) ((handle) ? (handle) : default_stream)
 #define RESOLVER(...)
-#define ROW(name, suffix, version, stream, make_plan, parameters, arguments) \
-    static CUresult hook_##name##suffix##stream parameters                   \
-    {                                                                        \
-        type_##name##suffix##stream *target = forward_to;                    \
-        const struct plan plan = make_plan;                                  \
-        plan_begin(&plan);                                                   \
-        CUresult result = target arguments;                                  \
-        plan_end(&plan, result);                                             \
-        forward_to = NULL;                                                   \
-        return result;                                                       \
+#define ROW(name, suffix, version, variant, make_plan, effect, parameters, arguments) \
+    static CUresult hook_##name##suffix##variant parameters                           \
+    {                                                                                 \
+        type_##name##suffix##variant *target = forward_to;                            \
+        __attribute__((unused)) CUstream default_stream =                             \
+            sizeof #variant > 1 ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;            \
+        const struct plan plan = make_plan;                                           \
+        plan_begin(&plan);                                                            \
+        CUresult result = target arguments;                                           \
+        if (result == CUDA_SUCCESS)                                                   \
+            (effect);                                                                 \
+        plan_end(&plan, result);                                                      \
+        forward_to = NULL;                                                            \
+        return result;                                                                \
     }
 #include "interpose/entry_points.def"
 

@@ -7,6 +7,7 @@ shift
 
 need_packages cc=gcc h:stdio.h=libc6-dev meson=meson ninja=ninja-build pkg-config=pkg-config \
     pc:check=check pc:jansson=libjansson-dev pc:libxxhash=libxxhash-dev \
+    pc:libelf=libelf-dev pc:liblz4=liblz4-dev pc:libzstd=libzstd-dev \
     pc:libpcre2-8=libpcre2-dev curl=curl jq=jq \
     /etc/ssl/certs/ca-certificates.crt=ca-certificates
 tools/fetch-cuda.sh

@@ -59,9 +59,9 @@ static void *target_of(enum entry entry, unsigned door)
 #define UNPACK(...) __VA_ARGS__
 #define ROUTED(id) ((type_##id *)runtime_route(ENTRY_##id, target))
 
-#define RESOLVER(name, suffix, version, stream, plan, parameters, arguments) \
+#define RESOLVER(name, suffix, version, stream, plan, effect, parameters, arguments) \
     DOORS(name##suffix, parameters, resolve##suffix(target, UNPACK arguments))
-#define ROW(name, suffix, version, stream, plan, parameters, arguments) \
+#define ROW(name, suffix, version, stream, plan, effect, parameters, arguments) \
     DOORS(name##suffix##stream, parameters, ROUTED(name##suffix##stream)(UNPACK arguments))
 #include "interpose/entry_points.def"
 

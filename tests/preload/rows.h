@@ -13,7 +13,7 @@ static const struct row {
     bool per_thread;
     const char *parameters, *arguments;
 } rows[ENTRY_COUNT] = {
-#define ROW(name, suffix, version, stream, plan, parameters, arguments) \
+#define ROW(name, suffix, version, stream, plan, effect, parameters, arguments) \
     {"cu" #name, "cu" #name #suffix #stream, version, sizeof #stream > 1, #parameters, #arguments},
 #include "interpose/entry_points.def"
 };

@@ -1,0 +1,41 @@
+/* The CUDA contexts that the program has used. Any thread may call, from a hook. */
+#ifndef INTERPOSE_CONTEXTS_H
+#define INTERPOSE_CONTEXTS_H
+
+#include <cuda.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/* Never freed, and never reused: a context that comes back under the same handle is a new one. */
+struct context {
+    CUcontext handle;
+    CUdevice device;
+    unsigned number; /* from 0, in the order of first use */
+    atomic_bool destroyed;
+    struct context *_Atomic next;
+};
+
+/* NULL if there is none. Cheap enough for every launch. */
+struct context *context_current(void);
+struct context *context_of(CUcontext handle);
+
+/* The living context after `context`, or the first if it is NULL. */
+struct context *context_next(const struct context *context);
+
+/* How many contexts have ever been used. */
+unsigned context_count(void);
+
+/* ---- For the table ---- */
+
+void context_retained(CUcontext primary);
+
+/* These come before the call, while our own things in the context can still be freed. */
+void context_will_end(CUcontext handle);
+void context_will_be_released(CUdevice device);
+void context_will_be_reset(CUdevice device);
+
+/* And these after it. */
+void context_ended(CUcontext handle);
+void context_primary_may_have_ended(CUdevice device);
+
+#endif

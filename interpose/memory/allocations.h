@@ -1,0 +1,39 @@
+/* The program's device memory, as the hooks have seen it come and go. Any thread may call. */
+#ifndef INTERPOSE_MEMORY_ALLOCATIONS_H
+#define INTERPOSE_MEMORY_ALLOCATIONS_H
+
+#include <concordia.h>
+
+#include "interpose/contexts.h"
+
+/* Memory that kernels of its context can read now, and that only this process's GPU work writes. */
+struct allocation {
+    CUdeviceptr address;
+    uint64_t bytes;
+    char name[CONCORDIA_NAME_MAX + 1]; /* never given twice, and the same from run to run */
+};
+
+/* A copy of the list, for the caller to free. */
+int allocations_list(const struct context *context, struct allocation **list, size_t *count);
+
+/* Whether the whole range lies in such memory, so that every write to it can be seen. */
+bool allocations_cover(const struct context *context, CUdeviceptr address, uint64_t bytes);
+
+/* Living memory that cannot be logged, one line for each kind and the call that made it. */
+struct unprotected {
+    const char *what; /* static, as in "managed memory (cuMemAllocManaged)" */
+    uint64_t count, bytes;
+};
+
+#define UNPROTECTED_KINDS_MAX 16
+
+size_t allocations_unprotected(struct unprotected list[static UNPROTECTED_KINDS_MAX]);
+
+/* A module's variable. `module` counts loads from 1. Adding an address again does nothing. */
+void allocations_add_variable(struct context *context, uint64_t module, const char *name,
+                              CUdeviceptr address, uint64_t bytes);
+void allocations_remove_variables(uint64_t module);
+
+void allocations_forget_context(const struct context *context);
+
+#endif
