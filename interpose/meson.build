@@ -1,5 +1,6 @@
 # What the hooks do: part of libconcordia.so.0.
 interpose_sources = files('entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c')
+subdir('code')
 
 # A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
 preload_lib = shared_library('concordia-preload',
