@@ -55,8 +55,8 @@ subdir('interpose')
 
 runtime_lib = static_library('runtime',
   ringbuf_sources, jit_sources, pkernel_sources, ckpt_sources, recovery_sources, api_sources,
-  interpose_sources, dependencies: store_dep)
-runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: store_dep)
+  interpose_sources, dependencies: [store_dep, image_headers])
+runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: [store_dep, image_headers])
 
 # Never unloaded: its threads and fork handlers outlive any dlclose.
 concordia_lib = shared_library('concordia',

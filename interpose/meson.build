@@ -1,6 +1,8 @@
 # What the hooks do: part of libconcordia.so.0.
 interpose_sources = files('entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c')
 subdir('code')
+subdir('image')
+interpose_sources += image_sources
 
 # A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
 preload_lib = shared_library('concordia-preload',

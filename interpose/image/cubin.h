@@ -18,14 +18,17 @@ struct cubin_kernel {
 
 struct cubin {
     unsigned abi, architecture;
-    char variant;
+    char variant; /* 'a' or 0: only a fatbin tells a family's cubin from a plain one */
     struct cubin_kernel *kernels;
     size_t kernel_count;
     char **variables; /* defined here in global memory, and so writable by kernels */
     size_t variable_count;
 };
 
-/* Free it whatever the outcome. It does not point into `bytes`. */
+/*
+ * Free it whatever the outcome. It does not point into `bytes`. CONCORDIA_INVALID: it is damaged.
+ * CONCORDIA_UNSUPPORTED: libelf is missing, or the ABI is neither 7 nor 8.
+ */
 int cubin_read(const void *bytes, size_t length, struct cubin *cubin);
 void cubin_free(struct cubin *cubin);
 

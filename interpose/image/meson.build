@@ -1,0 +1,8 @@
+# Only their headers are needed to build; the libraries are opened at run time.
+image_headers = []
+foreach name : ['libelf', 'liblz4', 'libzstd']
+  image_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
+endforeach
+
+image_sources = files('choose.c', 'cubin.c', 'cubin_header.c', 'elf_file.c', 'fatbin.c', 'image.c',
+  'libraries.c', 'target.c', 'unpack.c')

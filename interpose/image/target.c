@@ -1,0 +1,98 @@
+#include "interpose/image/target.h"
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+static void advance(struct span *rest, size_t bytes)
+{
+    rest->bytes += bytes;
+    rest->length -= bytes;
+}
+
+static bool take(struct span *rest, const char *text)
+{
+    bool found = span_starts_with(*rest, text);
+    if (found)
+        advance(rest, strlen(text));
+    return found;
+}
+
+static struct span take_any_of(struct span *rest, const char *characters)
+{
+    struct span taken = {rest->bytes, 0};
+    while (taken.length < rest->length && rest->bytes[taken.length] &&
+           strchr(characters, rest->bytes[taken.length]))
+        taken.length++;
+    advance(rest, taken.length);
+    return taken;
+}
+
+static void skip_past(struct span *rest, const char *end)
+{
+    const char *found = memmem(rest->bytes, rest->length, end, strlen(end));
+    advance(rest, found ? (size_t)(found - rest->bytes) + strlen(end) : rest->length);
+}
+
+/* Skips white space, comments and the preprocessor's line markers. */
+static void skip_blanks(struct span *rest)
+{
+    for (;;) {
+        take_any_of(rest, " \t\r\n\f\v");
+        if (take(rest, "//") || take(rest, "#"))
+            skip_past(rest, "\n");
+        else if (take(rest, "/*"))
+            skip_past(rest, "*/");
+        else
+            return;
+    }
+}
+
+static bool take_token(struct span *rest, const char *token)
+{
+    skip_blanks(rest);
+    return take(rest, token);
+}
+
+bool target_parse(struct span word, unsigned *architecture, char *variant)
+{
+    if (!take(&word, "sm_") && !take(&word, "compute_"))
+        return false;
+    struct span digits = take_any_of(&word, "0123456789");
+    struct span suffix = take_any_of(&word, "af");
+    if (digits.length < 2 || digits.length > 3 || suffix.length > 1 || word.length)
+        return false;
+    *architecture = 0;
+    for (size_t i = 0; i < digits.length; i++)
+        *architecture = *architecture * 10 + (unsigned)(digits.bytes[i] - '0');
+    *variant = (char)(suffix.length ? suffix.bytes[0] : 0);
+    return true;
+}
+
+struct target_text target_text(unsigned architecture, char variant)
+{
+    struct target_text result;
+    snprintf(result.text, sizeof result.text, "sm_%u%.1s", architecture, &variant);
+    return result;
+}
+
+bool text_is_ptx(struct span text)
+{
+    return take_token(&text, ".version");
+}
+
+int target_of_ptx(struct span text, unsigned *architecture, char *variant)
+{
+    take_token(&text, ".version");
+    skip_blanks(&text);
+    take_any_of(&text, "0123456789.");
+    if (!take_token(&text, ".target"))
+        return fail(CONCORDIA_INVALID, "the PTX has no .target after its .version");
+    do {
+        skip_blanks(&text);
+        struct span word = take_any_of(&text, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        if (target_parse(word, architecture, variant))
+            return CONCORDIA_OK;
+    } while (take_token(&text, ","));
+    return fail(CONCORDIA_INVALID, "the .target of the PTX names no architecture");
+}
