@@ -3,8 +3,11 @@
 #define INTERPOSE_CONTRACT_H
 
 #include <cuda.h>
+#include <stdbool.h>
 
 #include "base/build_config.h"
+
+#define DRIVER_SONAME "libcuda.so.1"
 
 /* The table points to these, which CUDA 12.0 does not declare. */
 struct CUgreenCtx_st;
@@ -34,8 +37,19 @@ static const char interpose_contract[] = CONCORDIA_VERSION
  */
 typedef void *interpose_router(enum entry entry, void *target);
 
+/* What the two libraries share. It lies in the preload library, and lasts. */
+struct interpose_preload {
+    /* Set by the preload library. */
+    _Atomic bool program_has_runtime;
+    const char *_Atomic stranger_called;     /* a lasting phrase, or NULL */
+    bool (*is_stranger)(const char *symbol); /* supposing that the driver has such a function */
+
+    /* Set by the runtime, and called before each dlclose. */
+    void (*_Atomic before_unload)(void);
+};
+
 /* Returns NULL, and does nothing, unless `contract` is this library's own. May be repeated. */
 __attribute__((visibility("default"))) interpose_router *
-concordia_interpose_attach(const char *contract);
+concordia_interpose_attach(const char *contract, struct interpose_preload *preload);
 
 #endif

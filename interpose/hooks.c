@@ -5,6 +5,7 @@
 #include "base/driver.h"
 #include "base/error.h"
 #include "base/thread.h"
+#include "interpose/attachment.h"
 #include "interpose/contract.h"
 #include "interpose/plan.h"
 #include "pkernel/parking.h"
@@ -53,10 +54,12 @@ static void *route(enum entry entry, void *target)
     return hooks[entry];
 }
 
-interpose_router *concordia_interpose_attach(const char *contract)
+interpose_router *concordia_interpose_attach(const char *contract,
+                                             struct interpose_preload *preload)
 {
     if (!contract || strcmp(contract, interpose_contract) != 0)
         return NULL;
+    attachment_record(preload);
     if (driver_load() == CONCORDIA_OK) {
         hooked_process = process_id();
         parking_announce();

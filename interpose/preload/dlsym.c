@@ -1,7 +1,7 @@
 /*
- * What dlsym answers. It hands out a door for a hooked symbol that the caller would have found
- * anyway, and passes on everything else untouched, failures included. Our own exports do not get in
- * the way: dlsym cannot see them (see doors.c).
+ * What dlsym answers. It hands out a door for a hooked symbol or a stranger that the caller would
+ * have found anyway, and passes on everything else untouched, failures included. Our own exports do
+ * not get in the way: dlsym cannot see them (see door_stubs.c).
  */
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -10,27 +10,16 @@
 
 #include "interpose/preload/preload.h"
 
-/* Returns ENTRY_COUNT for any other symbol. */
-static enum entry entry_of(const char *symbol)
-{
-    /* No libc call comes before this test: sanitizers and allocators look up libc's own functions.
-     */
-    if (!symbol || symbol[0] != 'c' || symbol[1] != 'u')
-        return ENTRY_COUNT;
-    enum entry entry = 0;
-    while (entry < ENTRY_COUNT && strcmp(symbol, entry_points[entry].symbol) != 0)
-        entry++;
-    return entry;
-}
-
 static struct verdict pass(void)
 {
     return (struct verdict){.pass_to = next_dlsym()};
 }
 
-static struct verdict answer(enum entry entry, void *found)
+/* ENTRY_COUNT stands for a stranger. */
+static struct verdict answer(enum entry entry, const char *symbol, void *found)
 {
-    return (struct verdict){.answer = door_to(entry, found)};
+    return (struct verdict){.answer = entry == ENTRY_COUNT ? door_to_stranger(symbol, 0, found)
+                                                           : door_to(entry, found)};
 }
 
 /* RTLD_DEFAULT is the global scope and then, for a plug-in, what was loaded with it. */
@@ -39,7 +28,7 @@ static struct verdict judge_default(enum entry entry, const char *symbol, struct
     void *found = next_dlsym()(RTLD_DEFAULT, symbol);
     if (!found && caller)
         found = find_in_loaded(caller->l_name, symbol);
-    return found ? answer(entry, found) : pass();
+    return found ? answer(entry, symbol, found) : pass();
 }
 
 /* Whether a search that starts after `caller` gets as far as this library. */
@@ -62,18 +51,21 @@ static struct verdict judge_next(enum entry entry, const char *symbol, struct li
     void *found = next_dlsym()(RTLD_NEXT, symbol);
     /* Before glibc 2.36, RTLD_NEXT sees hidden versions: passed on, it would find our export. */
     if (found || strverscmp(gnu_get_libc_version(), "2.36") < 0)
-        return answer(entry, found);
+        return answer(entry, symbol, found);
     return pass();
 }
 
 struct verdict dlsym_judge(void *handle, const char *name, const void *caller)
 {
+    /* No libc call may precede this: sanitizers and allocators look up libc's own functions. */
+    if (!name || !looks_like_the_drivers(name))
+        return pass();
     enum entry entry = entry_of(name);
-    if (entry == ENTRY_COUNT)
+    if (entry == ENTRY_COUNT && !(is_stranger(name) && driver_has_function(name)))
         return pass();
     if (handle == RTLD_DEFAULT)
         return judge_default(entry, name, object_at(caller));
     if (handle == RTLD_NEXT)
         return judge_next(entry, name, object_at(caller));
-    return answer(entry, next_dlsym()(handle, name));
+    return answer(entry, name, next_dlsym()(handle, name));
 }

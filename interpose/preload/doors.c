@@ -1,13 +1,86 @@
-/* The doors of every entry point, and the targets that they are bound to. */
+/* The targets that the doors are bound to. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "interpose/preload/preload.h"
 
 #define EXPORTED_DOOR SPARE_DOORS
+#define DOORS_PER_ROW (SPARE_DOORS + 1)
+#define ROW_DOORS ((size_t)ENTRY_COUNT * DOORS_PER_ROW)
+#define PHRASE_BYTES 152
 
-static void *_Atomic targets[ENTRY_COUNT][SPARE_DOORS + 1];
+static void *_Atomic targets[ENTRY_COUNT][DOORS_PER_ROW];
+
+static struct stranger {
+    void *_Atomic target; /* set once the phrase is complete */
+    char phrase[PHRASE_BYTES];
+} strangers[STRANGER_DOORS];
+static atomic_size_t strangers_met;
+
+static size_t door_at(uintptr_t address)
+{
+    return (address - (uintptr_t)doors) / DOOR_BYTES;
+}
+
+static void note_stranger(const char *phrase)
+{
+    const char *none = NULL;
+    if (!shared.stranger_called)
+        atomic_compare_exchange_strong(&shared.stranger_called, &none, phrase);
+}
+
+static void *leave_unwatched(const char *name, void *target)
+{
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    static char phrase[PHRASE_BYTES];
+    if (atomic_flag_test_and_set(&taken)) {
+        /* The first thread may still be writing, and this one's caller must not overtake it. */
+        note_stranger("the program holds more of the driver's functions than can be watched");
+        return target;
+    }
+    snprintf(phrase, sizeof phrase,
+             "the program holds more of the driver's functions than can be watched, such as %.64s",
+             name);
+    note_stranger(phrase);
+    return target;
+}
+
+void *door_to(enum entry entry, void *target)
+{
+    if (!target)
+        return NULL;
+    for (size_t spare = 0; spare < SPARE_DOORS; spare++) {
+        void *bound = NULL, *door = doors[(size_t)entry * DOORS_PER_ROW + spare];
+        /* Doors are bound in order, so one that is `target` is met before any that is free. */
+        if (target == door ||
+            atomic_compare_exchange_strong(&targets[entry][spare], &bound, target) ||
+            bound == target)
+            return door;
+    }
+    return leave_unwatched(entry_points[entry].symbol, target);
+}
+
+void *door_to_stranger(const char *name, int version, void *target)
+{
+    if (!target || door_at((uintptr_t)target) < ROW_DOORS + STRANGER_DOORS)
+        return target;
+    for (size_t i = 0; i < strangers_met && i < STRANGER_DOORS; i++)
+        if (strangers[i].target == target)
+            return doors[ROW_DOORS + i];
+
+    size_t i = strangers_met++;
+    if (i >= STRANGER_DOORS)
+        return leave_unwatched(name, target);
+    char abi[32] = "";
+    if (version)
+        snprintf(abi, sizeof abi, " of CUDA %d.%d", version / 1000, version % 1000 / 10);
+    snprintf(strangers[i].phrase, PHRASE_BYTES, "the program called %.64s%s, which is not hooked",
+             name, abi);
+    strangers[i].target = target;
+    return doors[ROW_DOORS + i];
+}
 
 /*
  * Binds each exported door to what the linker would have chosen without us: all at once, so that
@@ -17,7 +90,7 @@ static void bind_exported_doors(void)
 {
     int saved_errno = errno;
     /* A plug-in's driver is not in the global scope. Left open, so that the targets stay valid. */
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *driver = dlopen(DRIVER_SONAME, RTLD_LAZY | RTLD_NOLOAD);
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
         void *unbound = NULL, *target = libc_dlsym()(RTLD_NEXT, entry_points[entry].symbol);
         if (!target && driver)
@@ -28,64 +101,28 @@ static void bind_exported_doors(void)
     errno = saved_errno;
 }
 
-/* NULL if the door is exported and no driver has the symbol. */
-static void *target_of(enum entry entry, unsigned door)
+/* Where an exported door leads if no driver has its symbol. */
+static CUresult not_found(void)
 {
-    if (!targets[entry][door])
-        bind_exported_doors();
-    return targets[entry][door];
+    return CUDA_ERROR_NOT_FOUND;
 }
 
-#define DOOR(declarator, id, door, call)               \
-    declarator                                         \
-    {                                                  \
-        void *target = target_of(ENTRY_##id, door);    \
-        return target ? (call) : CUDA_ERROR_NOT_FOUND; \
-    }
-
-/*
- * The exported door has a hidden version, the first in preload.map. The loader binds a program's
- * unversioned references to such a symbol, but dlsym ignores it: so no program is led to believe in
- * a driver, or in a newer one, by finding our export.
- */
-#define DOORS(id, parameters, call)                                  \
-    __attribute__((visibility("default"))) type_##id exported_##id;  \
-    __asm__(".symver exported_" #id ", cu" #id "@CONCORDIA_DRIVER"); \
-    DOOR(CUresult exported_##id parameters, id, EXPORTED_DOOR, call) \
-    DOOR(static CUresult door_0_##id parameters, id, 0, call)        \
-    DOOR(static CUresult door_1_##id parameters, id, 1, call)        \
-    DOOR(static CUresult door_2_##id parameters, id, 2, call)
-
-#define UNPACK(...) __VA_ARGS__
-#define ROUTED(id) ((type_##id *)runtime_route(ENTRY_##id, target))
-
-#define RESOLVER(name, suffix, version, stream, plan, effect, parameters, arguments) \
-    DOORS(name##suffix, parameters, resolve##suffix(target, UNPACK arguments))
-#define ROW(name, suffix, version, stream, plan, effect, parameters, arguments) \
-    DOORS(name##suffix##stream, parameters, ROUTED(name##suffix##stream)(UNPACK arguments))
-#include "interpose/entry_points.def"
-
-const struct entry_point entry_points[ENTRY_COUNT] = {
-#define ROW(name, suffix, version, stream, ...)                     \
-    {"cu" #name,                                                    \
-     "cu" #name #suffix #stream,                                    \
-     version,                                                       \
-     sizeof #stream > 1,                                            \
-     {door_0_##name##suffix##stream, door_1_##name##suffix##stream, \
-      door_2_##name##suffix##stream}},
-#include "interpose/entry_points.def"
-};
-
-void *door_to(enum entry entry, void *target)
+void *door_enter(uintptr_t address)
 {
-    void *const *doors = entry_points[entry].doors;
-    for (unsigned door = 0; target && door < SPARE_DOORS; door++) {
-        void *bound = NULL;
-        /* Doors are bound in order, so one that is `target` is met before any that is free. */
-        if (target == doors[door] ||
-            atomic_compare_exchange_strong(&targets[entry][door], &bound, target) ||
-            bound == target)
-            return doors[door];
+    size_t door = door_at(address);
+    if (door >= ROW_DOORS) {
+        const struct stranger *stranger = &strangers[door - ROW_DOORS];
+        note_stranger(stranger->phrase);
+        return stranger->target;
     }
-    return target;
+
+    enum entry entry = door / DOORS_PER_ROW;
+    void *_Atomic *bound = &targets[entry][door % DOORS_PER_ROW];
+    if (!*bound)
+        bind_exported_doors();
+    void *target = *bound;
+    if (!target)
+        return not_found;
+    bool resolves = entry == ENTRY_GetProcAddress || entry == ENTRY_GetProcAddress_v2;
+    return resolves ? resolver_route(entry, target) : runtime_route(entry, target);
 }

@@ -1,5 +1,6 @@
 /* Questions to the dynamic loader, asked past our own dlsym. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
 
@@ -39,7 +40,23 @@ struct link_map *object_at(const void *address)
 
 struct link_map *own_object(void)
 {
-    return object_at(entry_points);
+    return object_at(&shared);
+}
+
+static int next_dlclose(void *library)
+{
+    static __typeof__(dlclose) *_Atomic function;
+    if (!function)
+        function = libc_dlsym()(RTLD_NEXT, "dlclose");
+    return function(library);
+}
+
+/* The runtime reads what each object imports, and must not miss one that comes and goes. */
+__attribute__((visibility("default"))) int dlclose(void *handle)
+{
+    if (shared.before_unload)
+        shared.before_unload();
+    return next_dlclose(handle);
 }
 
 void *find_in_loaded(const char *path, const char *symbol)
@@ -48,6 +65,18 @@ void *find_in_loaded(const char *path, const char *symbol)
     if (!library)
         return NULL;
     void *found = libc_dlsym()(library, symbol);
-    dlclose(library);
+    next_dlclose(library);
     return found;
+}
+
+bool driver_has_function(const char *symbol)
+{
+    int saved_errno = errno;
+    void *found = find_in_loaded(DRIVER_SONAME, symbol), *entry = NULL;
+    errno = saved_errno;
+    Dl_info info;
+    if (!found || !dladdr1(found, &info, &entry, RTLD_DL_SYMENT))
+        return false;
+    /* What an indirect function chose may have no symbol. */
+    return !entry || ELF64_ST_TYPE(((const Elf64_Sym *)entry)->st_info) != STT_OBJECT;
 }

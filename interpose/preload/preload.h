@@ -6,45 +6,77 @@
  * 2. It loads the runtime at the first hooked call, never during a lookup. It never loads a driver.
  * 3. It takes no lock, so it can be re-entered, forked, and called under the loader's lock.
  * 4. A lookup finds something exactly if it would have without us, and dlerror says the same.
- * 5. It replaces only a function whose ABI it knows, and forwards to the very pointer it replaced.
+ * 5. It hooks only a function whose ABI it knows, and forwards to the very pointer it replaced.
  * 6. If the runtime cannot be had it says so once and passes every call through. Only
  *    CONCORDIA_STRICT makes it end the process.
  *
- * What the program holds in place of a driver function is a door. Each entry point has one that is
- * exported and a few that lookups hand out, each bound for good to one target.
+ * What the program holds in place of a driver function is a door, bound for good to one target.
+ * Each entry point has one that is exported and a few that lookups hand out. A stranger's door (see
+ * interpose/strangers.h) only notes that it was used.
  */
 #ifndef INTERPOSE_PRELOAD_H
 #define INTERPOSE_PRELOAD_H
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "interpose/contract.h"
 
-/* Doors for the driver's export, for its resolver's answer, and for another interposer's. */
-#define SPARE_DOORS 3
+/* The default model would call into the loader, which may allocate. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* ---- names.c: the tables. A name is a symbol without its suffixes. ---- */
+
+/* It holds no pointer, so that the loader has nothing to relocate in a process without CUDA. */
 struct entry_point {
-    const char *name;   /* for cuGetProcAddress */
-    const char *symbol; /* for dlsym */
-    int version;
+    char symbol[59];
     bool per_thread;
-    void *doors[SPARE_DOORS];
+    int version;
 };
-
-/* ---- doors.c ---- */
 
 extern const struct entry_point entry_points[ENTRY_COUNT];
 
-/* A door that leads to `target`; or `target`, if it is NULL, a door itself, or one too many. */
+/* Whether it starts with "cu" and a capital. Calls nothing. */
+bool looks_like_the_drivers(const char *symbol);
+
+/* The row of a symbol; and the last row of a name that precedes `entry`. ENTRY_COUNT if none. */
+enum entry entry_of(const char *symbol);
+enum entry entry_before(enum entry entry, const char *name, size_t length);
+
+bool is_harmless(const char *name, size_t length);
+bool is_stranger(const char *symbol);
+
+/* ---- door_stubs.c: each row's spare doors and its exported one, and then the strangers' ---- */
+
+/* For the driver's export, for its resolver's answer, and for another interposer's. */
+#define SPARE_DOORS 3
+#define STRANGER_DOORS 512
+#define DOOR_BYTES 16
+
+extern char doors[][DOOR_BYTES] __attribute__((visibility("hidden")));
+
+/* ---- doors.c ---- */
+
+/*
+ * These return a door that leads to `target`; or `target`, if it is NULL or that door itself. When
+ * all doors are taken they return it too, and it counts as a stranger that was called. `version` is
+ * what the resolver was asked for, or 0.
+ */
 void *door_to(enum entry entry, void *target);
+void *door_to_stranger(const char *name, int version, void *target);
 
-/* ---- resolver.c: the two forms of cuGetProcAddress, which ask `driver` first ---- */
+/* For the stubs: where to jump, with the program's arguments, from an address within a door. */
+void *door_enter(uintptr_t address);
 
-CUresult resolve(void *driver, const char *name, void **function, int version, cuuint64_t flags);
-CUresult resolve_v2(void *driver, const char *name, void **function, int version, cuuint64_t flags,
-                    CUdriverProcAddressQueryResult *status);
+/* ---- resolver.c ---- */
+
+/* As interpose_router, for the two forms of cuGetProcAddress. */
+void *resolver_route(enum entry entry, void *target);
 
 /* ---- runtime.c ---- */
+
+extern struct interpose_preload shared;
 
 /* As interpose_router, attaching the runtime first if that has not been tried. */
 void *runtime_route(enum entry entry, void *target);
@@ -63,6 +95,8 @@ struct link_map *own_object(void);
 
 /* Looks in the loaded object `path` and its dependencies. Loads nothing. */
 void *find_in_loaded(const char *path, const char *symbol);
+
+bool driver_has_function(const char *symbol);
 
 /* ---- dlsym.c, for the stub in dlsym_stub.c ---- */
 

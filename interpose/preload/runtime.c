@@ -13,10 +13,11 @@
 
 #define SONAME "libconcordia.so.0"
 
+struct interpose_preload shared = {.is_stranger = is_stranger};
+
 static interpose_router *_Atomic router;
 
-/* The default model would call into the loader, which may allocate. */
-static _Thread_local bool attaching __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL bool attaching;
 
 static void *pass_through(enum entry entry, void *target)
 {
@@ -41,9 +42,15 @@ static bool find_own_folder(char folder[static PATH_MAX])
 static void *open_runtime(void)
 {
     /* The program's own copy comes first: it holds the executors that must be parked. */
+    static atomic_bool loaded_by_us;
     void *library = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-    if (library)
+    if (library) {
+        /* It may also be the copy that a racing thread has just loaded. */
+        if (!loaded_by_us)
+            shared.program_has_runtime = true;
         return library;
+    }
+    loaded_by_us = true;
 
     static const char *const places[] = {"/" SONAME, "/../" SONAME}; /* installed; a build tree */
     char folder[PATH_MAX], path[PATH_MAX];
@@ -83,7 +90,7 @@ static interpose_router *attach(void)
         return give_up(dlerror(), "");
     __typeof__(concordia_interpose_attach) *attach_to =
         libc_dlsym()(library, "concordia_interpose_attach");
-    interpose_router *route = attach_to ? attach_to(interpose_contract) : NULL;
+    interpose_router *route = attach_to ? attach_to(interpose_contract, &shared) : NULL;
     if (!route)
         return give_up(library->l_name, " is from another build than the preload library");
     return route;

@@ -50,7 +50,7 @@ exports_besides_the_drivers() {
 
 test_symbols() {
     expect libc.so.6 needed
-    expect dlsym exports_besides_the_drivers
+    expect "$(lines dlclose dlsym)" exports_besides_the_drivers
 }
 
 test_programs() {

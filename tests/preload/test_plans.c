@@ -33,6 +33,7 @@ static bool announced, forbidden;
 static CUcontext context = HANDLE(1);
 static CUresult outcome;
 static interpose_router *route;
+static struct interpose_preload preload;
 
 struct driver cu;
 
@@ -81,7 +82,7 @@ static CUresult target(void)
 
 static void attach(void)
 {
-    route = concordia_interpose_attach(interpose_contract);
+    route = concordia_interpose_attach(interpose_contract, &preload);
     ck_assert(route);
 }
 
@@ -317,9 +318,9 @@ START_TEST(another_build_is_refused)
 {
     char contract[sizeof interpose_contract + 16];
     snprintf(contract, sizeof contract, "%s MemFree_v3", interpose_contract);
-    ck_assert(!concordia_interpose_attach(contract));
-    ck_assert(!concordia_interpose_attach(CONCORDIA_VERSION));
-    ck_assert(!concordia_interpose_attach(NULL));
+    ck_assert(!concordia_interpose_attach(contract, &preload));
+    ck_assert(!concordia_interpose_attach(CONCORDIA_VERSION, &preload));
+    ck_assert(!concordia_interpose_attach(NULL, &preload));
     ck_assert(!announced);
     attach();
     ck_assert(announced);

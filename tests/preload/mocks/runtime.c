@@ -15,8 +15,10 @@ static void *route(enum entry entry, void *target)
     return target;
 }
 
-interpose_router *concordia_interpose_attach(const char *contract)
+interpose_router *concordia_interpose_attach(const char *contract,
+                                             struct interpose_preload *preload)
 {
+    (void)preload;
     if (mock_while_attaching)
         mock_while_attaching();
     return strcmp(contract, interpose_contract) == 0 && !REFUSES ? route : NULL;

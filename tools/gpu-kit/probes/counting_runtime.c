@@ -13,8 +13,10 @@ static void *count(enum entry entry, void *target)
     return target;
 }
 
-interpose_router *concordia_interpose_attach(const char *contract)
+interpose_router *concordia_interpose_attach(const char *contract,
+                                             struct interpose_preload *preload)
 {
+    (void)preload;
     return strcmp(contract, interpose_contract) == 0 ? count : NULL;
 }
 
