@@ -62,3 +62,25 @@ int driver_check(CUresult result, const char *action)
     return fail(CONCORDIA_DEVICE, "cannot %s: %s (%d)", action, name ? name : "CUDA error",
                 (int)result);
 }
+
+int driver_enter(CUcontext context, struct context_visit *visit)
+{
+    CUcontext current = NULL;
+    cu.CtxGetCurrent(&current);
+    *visit = (struct context_visit){context && current != context, CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (visit->pushed) {
+        int status = driver_check(cu.CtxPushCurrent(context), "enter the CUDA context");
+        if (status)
+            return status;
+    }
+    cu.ThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    return CONCORDIA_OK;
+}
+
+void driver_leave(struct context_visit *visit)
+{
+    CUcontext left;
+    cu.ThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    if (visit->pushed)
+        cu.CtxPopCurrent(&left);
+}

@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <stdbool.h>
 
 /* Each entry point at the ABI version we are written for, whatever the headers default to. */
 #define DRIVER_ENTRY_POINTS(X)        \
@@ -16,6 +17,7 @@
     X(DeviceGetAttribute, 2000)       \
     X(DevicePrimaryCtxRetain, 7000)   \
     X(DevicePrimaryCtxRelease, 11000) \
+    X(DevicePrimaryCtxGetState, 7000) \
     X(CtxGetCurrent, 4000)            \
     X(CtxGetDevice, 2000)             \
     X(CtxPushCurrent, 4000)           \
@@ -43,6 +45,7 @@
     X(EventCreate, 2000)              \
     X(EventDestroy, 4000)             \
     X(EventRecord, 2000)              \
+    X(EventQuery, 2000)               \
     X(LaunchKernel, 4000)             \
     X(ThreadExchangeStreamCaptureMode, 10010)
 
@@ -59,5 +62,14 @@ int driver_load(void);
 
 /* Turns a driver result into a status, with a message that starts "cannot ACTION". */
 int driver_check(CUresult result, const char *action);
+
+struct context_visit {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+};
+
+/* Makes a context current, unless it is NULL, and exempts this thread from others' captures. */
+int driver_enter(CUcontext context, struct context_visit *visit);
+void driver_leave(struct context_visit *visit);
 
 #endif

@@ -53,6 +53,24 @@ static bool read_executor(const char *text, void *field)
     return index >= 0;
 }
 
+static bool read_trace(const char *text, void *field)
+{
+    static const char *const words[] = {"auto", "off", "force"};
+    int index = find_word(text, words, COUNT_OF(words));
+    *(enum trace_mode *)field = index >= 0 ? (enum trace_mode)index : TRACE_AUTO;
+    return index >= 0;
+}
+
+static bool read_every(const char *text, void *field)
+{
+    return parse_count(text, field) && *(uint64_t *)field > 0;
+}
+
+static bool read_budget(const char *text, void *field)
+{
+    return parse_percentage(text, field);
+}
+
 static bool read_fault(const char *text, void *field)
 {
     static const char *const kinds[] = {"kill-commit", "kill-restore", "device-error", "hang"};
@@ -86,6 +104,11 @@ static const struct variable {
     {PREFIX "WATCHDOG_MS", FIELD(watchdog_ms), read_ms, MS_WANTED},
     {PREFIX "CACHE", FIELD(cache), read_path, "a path"},
     {PREFIX "NVRTC", FIELD(nvrtc), read_path, "a path"},
+    {PREFIX "TRACE", FIELD(trace), read_trace, "auto, off or force"},
+    {PREFIX "AUDIT", FIELD(audit), read_switch, "0 or 1"},
+    {PREFIX "AUTO", FIELD(automatic), read_switch, "0 or 1"},
+    {PREFIX "EVERY", FIELD(every), read_every, "a whole number, 1 or more"},
+    {PREFIX "BUDGET", FIELD(budget), read_budget, PERCENTAGE_WANTED},
     {PREFIX "FAULT", FIELD(fault), read_fault,
      "kill-commit@N, kill-restore@N, device-error@N or hang@N[:MS]"},
 };
@@ -109,7 +132,11 @@ int settings_read(struct settings *settings)
     if (!atomic_flag_test_and_set(&mentioned))
         mention_unknown_variables();
 
-    *settings = (struct settings){.idle_ms = 100, .lifetime_ms = 10000, .watchdog_ms = 2000};
+    *settings = (struct settings){.idle_ms = 100,
+                                  .lifetime_ms = 10000,
+                                  .watchdog_ms = 2000,
+                                  .automatic = true,
+                                  .budget = 0.01};
     for (const struct variable *v = variables; v < variables + COUNT_OF(variables); v++) {
         const char *text = secure_getenv(v->name);
         if (text && *text && !v->read(text, (char *)settings + v->field))

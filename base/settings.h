@@ -11,6 +11,12 @@ enum executor_mode {
     EXECUTOR_INLINE
 };
 
+enum trace_mode {
+    TRACE_AUTO, /* rewrite the PTX that the driver would have compiled */
+    TRACE_OFF,
+    TRACE_FORCE /* and run PTX in place of a cubin */
+};
+
 /* What a drill asks for, as CONCORDIA_FAULT=KIND@N[:MS]. N counts this process's commits from 1. */
 enum fault_kind {
     FAULT_NONE,
@@ -36,6 +42,11 @@ struct settings {
     uint64_t watchdog_ms;        /* CONCORDIA_WATCHDOG_MS */
     const char *cache;           /* CONCORDIA_CACHE, or NULL */
     const char *nvrtc;           /* CONCORDIA_NVRTC, or NULL */
+    enum trace_mode trace;       /* CONCORDIA_TRACE */
+    bool audit;                  /* CONCORDIA_AUDIT */
+    bool automatic;              /* CONCORDIA_AUTO */
+    uint64_t every;              /* CONCORDIA_EVERY, or 0 */
+    double budget;               /* CONCORDIA_BUDGET, as a fraction */
     struct fault fault;          /* CONCORDIA_FAULT */
 };
 

@@ -64,3 +64,18 @@ struct size_text size_text(uint64_t bytes)
              units[unit - 1]);
     return result;
 }
+
+bool parse_percentage(const char *text, double *fraction)
+{
+    double value = 0, divisor = 100;
+    for (; *text >= '0' && *text <= '9'; text++)
+        value = value * 10 + (*text - '0');
+    if (*text == '.')
+        for (text++; *text >= '0' && *text <= '9'; text++) {
+            value = value * 10 + (*text - '0');
+            divisor *= 10;
+        }
+    *fraction = value / divisor;
+    return (*text == '\0' || strcmp(text, "%") == 0 || strcmp(text, " %") == 0) && *fraction > 0 &&
+           *fraction <= 1;
+}

@@ -11,6 +11,10 @@ bool parse_size(const char *text, uint64_t *bytes);
 /* Decimal digits and nothing else. */
 bool parse_count(const char *text, uint64_t *value);
 
+/* "1", "0.5" or "2.5%", whatever the locale, as a fraction. */
+bool parse_percentage(const char *text, double *fraction);
+#define PERCENTAGE_WANTED "a percentage above 0 and up to 100, such as 1 or 0.5%"
+
 struct size_text {
     char text[16];
 };

@@ -128,7 +128,7 @@ int checkpoint_commit(struct checkpoint *checkpoint, uint64_t step, const CUstre
         status = commit_in_context(checkpoint, step, stream_count ? streams : legacy,
                                    max_u64(stream_count, 1));
         if (device)
-            executor_leave(&visit);
+            driver_leave(&visit);
     }
 
     if (status == CONCORDIA_OK)

@@ -61,7 +61,7 @@ int device_open(struct store *store, struct device **opened)
         if (!status && store->writer && open_windows(device))
             notice("the GPU cannot write straight into %s (%s); the CPU will copy each delta",
                    store->medium.path, error_message());
-        executor_leave(&visit);
+        driver_leave(&visit);
     }
     if (status)
         device_close(device);
@@ -77,7 +77,7 @@ bool device_close(struct device *device)
     if (device->lane.executor && executor_enter(device->executor, &visit) == CONCORDIA_OK) {
         lane_close(&device->lane);
         quiet = close_windows(device);
-        executor_leave(&visit);
+        driver_leave(&visit);
     }
     executor_release(device->executor);
     plan_free(&device->builder);
@@ -125,7 +125,7 @@ int device_check_memory(struct device *device, const uint64_t *addresses, size_t
         else
             status = driver_check(result, "look up device memory");
     }
-    executor_leave(&visit);
+    driver_leave(&visit);
     return status;
 }
 
@@ -211,4 +211,5 @@ void device_publish_counters(struct device *device)
     store_set(device->store, COUNTER_EXECUTOR_LAUNCHES, executor->spot.launch);
     store_set(device->store, COUNTER_WATCHDOG_TRIPS, executor->gates.trips);
     store_set(device->store, COUNTER_MODULE_LOADS, parking_module_loads());
+    store_set(device->store, COUNTER_MODULES_REWRITTEN, parking_modules_rewritten());
 }

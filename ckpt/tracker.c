@@ -36,7 +36,7 @@ static int open_on_device(struct region *region)
     status = device_allocate(executor, end, &base);
     if (!status)
         region->scan = (struct scan_state){base, base + found, base + bitmap, base + list};
-    executor_leave(&visit);
+    driver_leave(&visit);
     return status;
 }
 
@@ -59,7 +59,7 @@ void tracker_close(struct region *region)
     if (region->scan.contents &&
         executor_enter(region->checkpoint->device->executor, &visit) == CONCORDIA_OK) {
         device_release(region->checkpoint->device->executor, region->scan.contents);
-        executor_leave(&visit);
+        driver_leave(&visit);
     }
 }
 

@@ -14,4 +14,16 @@ int bindings_add(struct context *context, CUdeviceptr hooks);
 /* Before the module is unloaded. */
 void bindings_remove(struct context *context, CUdeviceptr hooks);
 
+/* The context's card table, which its modules mark from now on. It may wait for the device. */
+int bindings_cards(struct context *context, CUdeviceptr *cards);
+
+void bindings_forget_context(const struct context *context);
+
+/* Has kernels in every context wait at their next hold point, for pause `number`; 0 undoes it. */
+void bindings_hold(uint32_t number);
+
+/* These two make no driver call, and take no lock. */
+bool bindings_are_holding(uint32_t number);
+void bindings_release(uint32_t number);
+
 #endif

@@ -13,6 +13,11 @@ struct context {
     unsigned number; /* from 0, in the order of first use */
     atomic_bool destroyed;
     struct context *_Atomic next;
+
+    atomic_bool is_primary;
+    atomic_uint retains; /* that we have seen */
+    const void *_Atomic green;
+    struct bindings *_Atomic bindings;
 };
 
 /* NULL if there is none. Cheap enough for every launch. */
@@ -29,6 +34,10 @@ unsigned context_count(void);
 
 void context_retained(CUcontext primary);
 
+/* A green context is destroyed by another handle than it is used by. */
+void context_is_green(CUcontext handle, const void *green);
+CUcontext context_of_green(const void *green);
+
 /* These come before the call, while our own things in the context can still be freed. */
 void context_will_end(CUcontext handle);
 void context_will_be_released(CUdevice device);
@@ -37,5 +46,6 @@ void context_will_be_reset(CUdevice device);
 /* And these after it. */
 void context_ended(CUcontext handle);
 void context_primary_may_have_ended(CUdevice device);
+void context_was_reset(CUdevice device);
 
 #endif

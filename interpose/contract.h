@@ -11,6 +11,7 @@
 
 /* The table points to these, which CUDA 12.0 does not declare. */
 struct CUgreenCtx_st;
+struct CUgraphEdgeData_st;
 struct CUcheckpointLockArgs_st;
 struct CUcheckpointCheckpointArgs_st;
 

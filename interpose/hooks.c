@@ -8,6 +8,8 @@
 #include "interpose/attachment.h"
 #include "interpose/contract.h"
 #include "interpose/plan.h"
+#include "interpose/streams.h"
+#include "interpose/trace.h"
 #include "pkernel/parking.h"
 
 /* The driver's function for the hook that this thread is in; NULL outside a hook. */
@@ -24,6 +26,7 @@ static atomic_int hooked_process;
         type_##name##suffix##variant *target = forward_to;                            \
         __attribute__((unused)) CUstream default_stream =                             \
             sizeof #variant > 1 ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;            \
+        plan_enter();                                                                 \
         const struct plan plan = make_plan;                                           \
         plan_begin(&plan);                                                            \
         CUresult result = target arguments;                                           \

@@ -1,5 +1,7 @@
 # What the hooks do: part of libconcordia.so.0.
-interpose_sources = files('entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c')
+interpose_sources = files(
+  'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c', 'streams.c',
+  'trace.c', 'turnstile.c')
 subdir('code')
 subdir('image')
 interpose_sources += image_sources

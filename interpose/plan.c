@@ -5,6 +5,8 @@
 #include "base/driver.h"
 #include "base/hash.h"
 #include "interpose/seen.h"
+#include "interpose/streams.h"
+#include "interpose/turnstile.h"
 #include "pkernel/parking.h"
 
 enum use {
@@ -33,6 +35,24 @@ static struct plan first_time(uint64_t key)
 struct plan passes(void)
 {
     return (struct plan){0};
+}
+
+struct plan queued_in(CUstream stream, struct plan plan)
+{
+    plan.stream = stream;
+    return plan;
+}
+
+struct plan then_waits(struct plan plan)
+{
+    plan.may_join = true;
+    return plan;
+}
+
+struct plan only_waits(struct plan plan)
+{
+    plan.only_waits = plan.may_join = true;
+    return plan;
 }
 
 struct plan waits(void)
@@ -109,8 +129,18 @@ struct plan sets_launch_attribute(CUlaunchAttributeID attribute,
     return is_cooperative(attribute, value) ? cooperates() : passes();
 }
 
+void plan_enter(void)
+{
+    if (turnstile_try_enter())
+        return;
+    streams_publish_own(); /* or a pause could never tell that this thread's work has finished */
+    turnstile_enter();
+}
+
 void plan_begin(const struct plan *plan)
 {
+    if (plan->only_waits)
+        turnstile_leave();
     if (plan->cooperative)
         parking_forbid_residence();
     if (plan->parks)
@@ -129,4 +159,10 @@ void plan_end(const struct plan *plan, CUresult result)
         parking_count_module_load();
     if (plan->parks)
         parking_end();
+    if (plan->stream)
+        stream_was_given_work(plan->stream);
+    if (!plan->only_waits)
+        turnstile_leave();
+    if (plan->may_join && result == CUDA_SUCCESS)
+        streams_check_own();
 }

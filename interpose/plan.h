@@ -10,6 +10,9 @@ struct plan {
     bool parks;
     bool loads_code;
     bool cooperative;
+    bool only_waits; /* it changes nothing, so need not hold up a commit or a pause */
+    bool may_join;   /* if it succeeds, it may have left every stream idle */
+    CUstream stream; /* that it queues work in, or NULL */
     /* Handles are forgotten before the call: after it, another thread may be given the same one. */
     bool forgets_all;
     uint64_t forgets;   /* a key of interpose/seen.h, or 0 */
@@ -23,6 +26,11 @@ enum {
 };
 
 struct plan passes(void);
+
+/* These add to another plan. `stream` is as MEANT. */
+struct plan queued_in(CUstream stream, struct plan plan);
+struct plan then_waits(struct plan plan); /* it returns only when some work has finished */
+struct plan only_waits(struct plan plan); /* and does nothing else */
 
 /* These park at every call. */
 struct plan waits(void);
@@ -43,6 +51,9 @@ struct plan launches_with(CUfunction function, const CUlaunchConfig *config);
 struct plan sets_launch_attribute(CUlaunchAttributeID attribute,
                                   const CUlaunchAttributeValue *value);
 
+/* A hook calls these in order. It makes its plan after the first, and its effect before the last.
+ */
+void plan_enter(void);
 void plan_begin(const struct plan *plan);
 void plan_end(const struct plan *plan, CUresult result);
 

@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "ckpt/witness.h"
 #include "interpose/contexts.h"
 
 /* By a copy, a memset or anything else whose target the host knows. Any address will do. */
@@ -24,5 +25,11 @@ void trace_give_up(const char *why);
 
 /* From now on, one context's kernels may write another's memory. */
 void trace_share_memory(void);
+
+/* ---- For stores: see ckpt/witness.h ---- */
+
+void trace_claim(const struct checkpoint *owner);
+void trace_release(const struct checkpoint *owner);
+void trace_take(const struct checkpoint *owner, struct sightings *sightings);
 
 #endif

@@ -12,24 +12,7 @@ static struct executor *executors;
 
 int executor_enter(const struct executor *executor, struct context_visit *visit)
 {
-    CUcontext current = NULL;
-    cu.CtxGetCurrent(&current);
-    *visit = (struct context_visit){current != executor->context, CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (visit->pushed) {
-        int status = driver_check(cu.CtxPushCurrent(executor->context), "enter the CUDA context");
-        if (status)
-            return status;
-    }
-    cu.ThreadExchangeStreamCaptureMode(&visit->capture_mode);
-    return CONCORDIA_OK;
-}
-
-void executor_leave(struct context_visit *visit)
-{
-    CUcontext left;
-    cu.ThreadExchangeStreamCaptureMode(&visit->capture_mode);
-    if (visit->pushed)
-        cu.CtxPopCurrent(&left);
+    return driver_enter(executor->context, visit);
 }
 
 static int describe_device(struct executor *executor)
@@ -105,7 +88,7 @@ static int set_up(struct executor *executor)
     if (!status)
         status = upload_hash_key(executor);
     parking_end();
-    executor_leave(&visit);
+    driver_leave(&visit);
     return status;
 }
 
@@ -125,7 +108,7 @@ static void release_device(struct executor *executor)
         if (executor->stream)
             cu.StreamDestroy(executor->stream);
     }
-    executor_leave(&visit);
+    driver_leave(&visit);
 }
 
 static void destroy(struct executor *executor)

@@ -58,14 +58,8 @@ struct executor {
 int executor_acquire(struct executor **executor);
 void executor_release(struct executor *executor);
 
-struct context_visit {
-    bool pushed;
-    CUstreamCaptureMode capture_mode;
-};
-
-/* Makes the context current, and exempts this thread from other threads' stream captures. */
+/* driver_enter, for the executor's context. */
 int executor_enter(const struct executor *executor, struct context_visit *visit);
-void executor_leave(struct context_visit *visit);
 
 /* ---- residence.c ---- */
 

@@ -127,7 +127,7 @@ static int install(struct executor *executor, const struct handler_set *handlers
     status = executor_enter(executor, &visit);
     if (!status) {
         status = change_over(executor, &image);
-        executor_leave(&visit);
+        driver_leave(&visit);
     }
     jit_image_free(&image);
     if (!status)

@@ -6,7 +6,7 @@
 
 #include "base/driver.h"
 
-struct executor;
+struct executor; /* NULL, for memory that is no executor's concern */
 
 /* Host memory that the device can reach. It is our own mapping, so it outlives a lost context. */
 struct pinned {

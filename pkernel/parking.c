@@ -10,7 +10,7 @@ static struct parking_spot *spots;
 static unsigned parks;
 
 static atomic_bool announced, forbidden;
-static _Atomic uint64_t module_loads;
+static _Atomic uint64_t module_loads, modules_rewritten;
 
 /* A child has none of the parent's executors, nor the threads that were parking them. */
 static void reset_in_child(void)
@@ -108,4 +108,14 @@ void parking_count_module_load(void)
 uint64_t parking_module_loads(void)
 {
     return module_loads;
+}
+
+void parking_count_module_rewritten(void)
+{
+    modules_rewritten++;
+}
+
+uint64_t parking_modules_rewritten(void)
+{
+    return modules_rewritten;
 }

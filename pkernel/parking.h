@@ -18,8 +18,9 @@ void parking_announce(void);
 /* Parks for good: a cooperative grid may need every SM at any time from now on. */
 void parking_forbid_residence(void);
 
-/* Feeds the module_loads counter. */
+/* These feed the module_loads and modules_rewritten counters. */
 void parking_count_module_load(void);
+void parking_count_module_rewritten(void);
 
 /* The executors' side. */
 
@@ -40,5 +41,6 @@ bool parking_admit(struct parking_spot *spot);
 bool parking_is_announced(void);
 bool parking_is_forbidden(void);
 uint64_t parking_module_loads(void);
+uint64_t parking_modules_rewritten(void);
 
 #endif

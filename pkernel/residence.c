@@ -22,7 +22,7 @@ static bool is_dismissed(const struct executor *executor)
 
 bool executor_is_stuck(const struct executor *executor)
 {
-    uint64_t launch = executor->spot.launch;
+    uint64_t launch = executor ? executor->spot.launch : 0;
     return launch > 0 && executor->control->dismissed[EXIT_WATCHDOG] == launch &&
            executor->control->state < executor_state(launch, PHASE_GONE);
 }
@@ -110,7 +110,7 @@ void executor_tend(struct executor *executor)
     struct context_visit visit;
     if (is_in_phase(executor, PHASE_GONE) && executor_enter(executor, &visit) == CONCORDIA_OK) {
         launch(executor);
-        executor_leave(&visit);
+        driver_leave(&visit);
     }
     pthread_mutex_unlock(&executor->lock);
 }
@@ -142,7 +142,7 @@ int executor_check(struct executor *executor, uint64_t *asked_at)
         if (status)
             return status;
         ask_for_fault(executor);
-        executor_leave(&visit);
+        driver_leave(&visit);
         *asked_at = clock_now();
     }
     return check_fault(executor);

@@ -143,7 +143,7 @@ static int begin(struct checkpoint *checkpoint, struct reading *reading, struct 
     if (!status && device) {
         status = lane_check_streams(&stream, 1);
         if (status)
-            executor_leave(&reading->visit);
+            driver_leave(&reading->visit);
     }
     if (!status)
         sealer_drain(&checkpoint->sealer);
@@ -153,7 +153,7 @@ static int begin(struct checkpoint *checkpoint, struct reading *reading, struct 
 static int end(struct checkpoint *checkpoint, struct reading *reading, int status)
 {
     if (reading->device)
-        executor_leave(&reading->visit);
+        driver_leave(&reading->visit);
     if (!status) {
         store_count(checkpoint->store, COUNTER_RESTORE_NS, clock_now() - reading->began_at);
         store_count(checkpoint->store, COUNTER_RESTORES, 1);

@@ -7,6 +7,8 @@
 
 #include "store/counters.h"
 
+#define OPAQUE_REASON_BYTES 256
+
 struct store_activity {
     uint64_t generation; /* writers that have opened the store; the counters are the last one's */
     bool writer_alive;

@@ -87,7 +87,7 @@ START_TEST(the_executor_stays_for_a_thousand_commits_and_leaves_only_for_parks)
 }
 END_TEST
 
-START_TEST(the_executor_leaves_when_idle_so_an_unparked_call_only_stalls)
+START_TEST(the_driver_leaves_when_idle_so_an_unparked_call_only_stalls)
 {
     gpu_start("resident");
     setenv("CONCORDIA_LIFETIME_MS", "600000", 1);
@@ -345,7 +345,7 @@ Suite *test_suite(void)
         tests, a_commit_holds_the_earlier_work_of_every_stream_and_none_of_the_later, 0, 2);
     tcase_add_loop_test(tests, a_commit_follows_the_last_one_on_another_stream, 0, 2);
     tcase_add_test(tests, the_executor_stays_for_a_thousand_commits_and_leaves_only_for_parks);
-    tcase_add_test(tests, the_executor_leaves_when_idle_so_an_unparked_call_only_stalls);
+    tcase_add_test(tests, the_driver_leaves_when_idle_so_an_unparked_call_only_stalls);
     tcase_add_test(tests, a_queued_gate_outlasts_idleness_a_park_and_the_lifetime);
     tcase_add_test(tests, commits_flow_across_the_ends_of_lifetimes);
     tcase_add_test(tests, commits_and_another_threads_waiting_calls_do_not_deadlock);

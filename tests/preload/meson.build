@@ -14,8 +14,9 @@ foreach place : ['lib/libcudart.so', 'lib64/libcudart.so']
 endforeach
 
 test('preload plans',
-  executable('test_plans', 'test_plans.c', interpose_sources,
-    dependencies: [support_dep, base_dep]),
+  executable('test_plans', 'test_plans.c', dependencies: [support_dep, runtime_dep],
+    link_args: ['-Wl,--wrap=driver_load,--wrap=parking_announce,--wrap=parking_begin',
+                '-Wl,--wrap=parking_end,--wrap=parking_forbid_residence']),
   env: test_env, suite: 'preload', timeout: 300)
 
 test('preload doors',

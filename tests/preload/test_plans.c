@@ -23,43 +23,52 @@ static const char *const always_parked[] = {
     "cuLibraryUnload", "cuGraphAdd",       "cuGraphInstantiate",
     "cuGraphUpload",   "cuGraphDestroy",   "cuGraphExecDestroy",
     "cuFuncSet",       "cuKernelSet",      "cuLaunchCooperative"};
-static const char *const never_parked[] = {"cuInit", "cuGraphKernelNodeSetAttribute"};
+static const char *const never_parked[] = {"cuInit",
+                                           "cuDevicePrimaryCtxRetain",
+                                           "cuCtxFromGreenCtx",
+                                           "cuStreamDestroy",
+                                           "cuStreamSynchronize",
+                                           "cuStreamQuery",
+                                           "cuStreamAddCallback",
+                                           "cuStreamBeginCapture",
+                                           "cuStreamEndCapture",
+                                           "cuEvent",
+                                           "cuLaunchHostFunc",
+                                           "cuGraphKernelNodeSetAttribute"};
 static const char *const loaders[] = {"cuModuleLoad", "cuLibraryLoad"};
 
 static _Thread_local int parks_held;
 static _Thread_local bool was_parked;
-static int loads, driver_status;
+static int driver_status;
 static bool announced, forbidden;
 static CUcontext context = HANDLE(1);
 static CUresult outcome;
 static interpose_router *route;
 static struct interpose_preload preload;
 
-struct driver cu;
+/* The linker sends the runtime's calls of `name` here. */
+#define STAND_IN(type, name)                         \
+    type fake_##name(void) __asm__("__wrap_" #name); \
+    type fake_##name(void)
 
-void parking_begin(void)
+STAND_IN(void, parking_begin)
 {
     parks_held++;
 }
 
-void parking_end(void)
+STAND_IN(void, parking_end)
 {
     parks_held--;
 }
 
-void parking_announce(void)
+STAND_IN(void, parking_announce)
 {
     announced = true;
 }
 
-void parking_forbid_residence(void)
+STAND_IN(void, parking_forbid_residence)
 {
     forbidden = true;
-}
-
-void parking_count_module_load(void)
-{
-    loads++;
 }
 
 static CUresult get_context(CUcontext *current)
@@ -68,10 +77,20 @@ static CUresult get_context(CUcontext *current)
     return CUDA_SUCCESS;
 }
 
-int driver_load(void)
+static CUresult refuse(void)
 {
-    cu.CtxGetCurrent = driver_status == CONCORDIA_OK ? get_context : NULL;
-    return driver_status;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+STAND_IN(int, driver_load)
+{
+    if (driver_status != CONCORDIA_OK)
+        return driver_status;
+    void *refusal = refuse;
+    for (size_t offset = 0; offset < sizeof cu; offset += sizeof refusal)
+        memcpy((char *)&cu + offset, &refusal, sizeof refusal);
+    cu.CtxGetCurrent = get_context;
+    return CONCORDIA_OK;
 }
 
 static CUresult target(void)
@@ -112,15 +131,16 @@ static bool starts_with_any(const char *name, const char *const *starts, size_t 
 START_TEST(each_row_parks_always_or_at_first_or_never)
 {
     const char *name = rows[_i].name;
-    bool always = starts_with_any(name, always_parked, COUNT_OF(always_parked));
     bool never = starts_with_any(name, never_parked, COUNT_OF(never_parked));
+    bool always = !never && starts_with_any(name, always_parked, COUNT_OF(always_parked));
 
     outcome = CUDA_ERROR_OUT_OF_MEMORY;
     ck_assert_msg(row_parks(_i) == !never, "%s, failing", name);
     outcome = CUDA_SUCCESS;
     ck_assert_msg(row_parks(_i) == !never, "%s, at first", name);
     ck_assert_msg(row_parks(_i) == always, "%s, again", name);
-    ck_assert_int_eq(loads, starts_with_any(name, loaders, COUNT_OF(loaders)) ? 2 : 0);
+    ck_assert_int_eq(parking_module_loads(),
+                     starts_with_any(name, loaders, COUNT_OF(loaders)) ? 2 : 0);
     ck_assert_int_eq(forbidden, strstr(name, "Cooperative") != NULL);
 }
 END_TEST
@@ -297,7 +317,7 @@ START_TEST(a_call_within_a_call_is_hooked_once)
     type_ModuleLoadData *hook = route(ENTRY_ModuleLoadData, load_through_another_interposer);
     ck_assert_int_eq(hook(&module, ""), CUDA_SUCCESS);
     ck_assert(was_parked);
-    ck_assert_int_eq(loads, 1);
+    ck_assert_int_eq(parking_module_loads(), 1);
     ck_assert(row_parks(ENTRY_CtxSynchronize));
 }
 END_TEST
