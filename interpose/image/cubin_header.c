@@ -27,8 +27,7 @@ bool cubin_attribute_take(struct span *rest, struct cubin_attribute *attribute)
     size_t value_bytes = sized ? record.size : sizeof record.size;
     *attribute =
         (struct cubin_attribute){record.name, {rest->bytes + bytes - value_bytes, value_bytes}};
-    rest->bytes += bytes;
-    rest->length -= bytes;
+    *rest = span_from(*rest, bytes);
     return true;
 }
 

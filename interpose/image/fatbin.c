@@ -64,8 +64,7 @@ static int take_part(struct span *rest, struct image_part *part)
         status =
             read_options((struct span){rest->bytes, header.header_bytes}, header.options_at, part);
 
-    rest->bytes += header.header_bytes + header.payload_bytes;
-    rest->length -= header.header_bytes + header.payload_bytes;
+    *rest = span_from(*rest, header.header_bytes + header.payload_bytes);
     return status;
 }
 

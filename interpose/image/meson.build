@@ -6,3 +6,6 @@ endforeach
 
 image_sources = files('choose.c', 'cubin.c', 'cubin_header.c', 'elf_file.c', 'fatbin.c', 'image.c',
   'libraries.c', 'target.c', 'unpack.c')
+
+# For tools that look into files. The runtime is only ever handed images.
+scan_sources = files('archive.c', 'scan.c')

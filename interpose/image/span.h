@@ -16,6 +16,12 @@ static inline bool span_holds(struct span span, uint64_t offset, uint64_t length
     return offset <= span.length && length <= span.length - offset;
 }
 
+/* What follows the first `offset` bytes, which the span must hold. */
+static inline struct span span_from(struct span span, size_t offset)
+{
+    return (struct span){span.bytes + offset, span.length - offset};
+}
+
 /* False, with nothing copied, if the span ends too soon. */
 static inline bool span_copy(struct span span, uint64_t offset, void *to, size_t length)
 {

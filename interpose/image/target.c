@@ -4,17 +4,11 @@
 
 #include "base/error.h"
 
-static void advance(struct span *rest, size_t bytes)
-{
-    rest->bytes += bytes;
-    rest->length -= bytes;
-}
-
 static bool take(struct span *rest, const char *text)
 {
     bool found = span_starts_with(*rest, text);
     if (found)
-        advance(rest, strlen(text));
+        *rest = span_from(*rest, strlen(text));
     return found;
 }
 
@@ -24,14 +18,14 @@ static struct span take_any_of(struct span *rest, const char *characters)
     while (taken.length < rest->length && rest->bytes[taken.length] &&
            strchr(characters, rest->bytes[taken.length]))
         taken.length++;
-    advance(rest, taken.length);
+    *rest = span_from(*rest, taken.length);
     return taken;
 }
 
 static void skip_past(struct span *rest, const char *end)
 {
     const char *found = memmem(rest->bytes, rest->length, end, strlen(end));
-    advance(rest, found ? (size_t)(found - rest->bytes) + strlen(end) : rest->length);
+    *rest = span_from(*rest, found ? (size_t)(found - rest->bytes) + strlen(end) : rest->length);
 }
 
 /* Skips white space, comments and the preprocessor's line markers. */
