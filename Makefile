@@ -2,8 +2,9 @@
 # packagers need nothing else: meson setup build && meson install -C build
 
 MODEL = build/models/SmolLM2-135M-Instruct
+FUZZ_SECONDS = 60
 
-.PHONY: all demo test test-model drill lint sanitize gpu-kit clean
+.PHONY: all demo test test-model drill lint sanitize fuzz gpu-kit clean
 .NOTPARALLEL:
 
 all:
@@ -29,6 +30,9 @@ lint:
 sanitize:
 	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	@tools/run-tests.sh build/sanitize
+
+fuzz:
+	@tools/fuzz.sh build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 gpu-kit: all
 	@ninja -C build pack-gpu-kit

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Sets up what is missing, then builds. Usage, from the top folder: build.sh FOLDER [MESON_OPTION...]
+# NINJA_TARGET names one target to build in place of all.
 set -eu
 . tools/need.sh
 folder=$1
@@ -20,4 +21,4 @@ if [ ! -f "$folder/build.ninja" ]; then
 elif ! grep -qxF "toolkit = $toolkit" "$folder/meson-private/cmd_line.txt"; then
     meson setup --reconfigure "$folder" "$@"
 fi
-ninja -C "$folder"
+ninja -C "$folder" "${NINJA_TARGET:-all}"
