@@ -11,6 +11,10 @@ softgpu_sources = files(
   'driver/launch.c', 'driver/library.c', 'driver/memory.c', 'driver/module.c', 'driver/object.c',
   'driver/stream.c', 'driver/stream_ops.c',
 )
+softgpu_sources += files(
+  'driver/graph_actions.c', 'driver/graph_executables.c', 'driver/graph_nodes.c',
+  'driver/graph_queries.c', 'driver/graph_updates.c',
+)
 
 # __CUDA_API_VERSION_INTERNAL keeps cuda.h from renaming calls, and adds older versions' types.
 # -Bsymbolic keeps a preload's hooks out of what cuGetProcAddress returns, and nodelete keeps the

@@ -2,11 +2,7 @@
 
 #include <stdlib.h>
 
-struct node {
-    struct work *work;
-    size_t parents[2];
-    bool joined;
-};
+#include "tools/softgpu/driver/graph.h"
 
 struct capture {
     struct capture *next;
@@ -15,8 +11,10 @@ struct capture {
     pthread_t thread;
     CUstreamCaptureMode mode;
     bool ruined;
-    struct node *nodes; /* the first is the start, which stands for no parent */
+    CUgraph graph;
+    struct nodes *points; /* each holds the nodes that come just before it; the first holds none */
     size_t count;
+    struct nodes captured; /* not those that the client added to the graph meanwhile */
 };
 
 static struct capture *captures;
@@ -43,19 +41,55 @@ CUresult capture_ruin(struct capture *capture, CUresult error)
     return error;
 }
 
-CUresult capture_record(CUstream stream, struct work *work, size_t joined)
+/* Moves the stream to a new point, which has no nodes before it yet. */
+static struct nodes *advance(CUstream stream)
 {
     struct capture *capture = stream->capture;
 
-    if (capture->ruined) {
-        free(work);
-        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    }
-    capture->nodes =
-        must_have(reallocarray(capture->nodes, capture->count + 1, sizeof(struct node)));
-    capture->nodes[capture->count] = (struct node){work, {stream->last_node, joined}, false};
+    capture->points =
+        must_have(reallocarray(capture->points, capture->count + 1, sizeof(struct nodes)));
+    capture->points[capture->count] = (struct nodes){0};
     stream->last_node = capture->count++;
+    return &capture->points[stream->last_node];
+}
+
+CUresult capture_action(CUstream stream, const struct action *action)
+{
+    struct capture *capture = stream->capture;
+    struct nodes before = capture->points[stream->last_node];
+    CUgraphNode node;
+
+    if (capture->ruined)
+        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+
+    CUresult result = graph_add(&node, capture->graph, before.items, before.count, *action);
+    if (result)
+        return result;
+    nodes_add(&capture->captured, node);
+    nodes_add(advance(stream), node);
     return CUDA_SUCCESS;
+}
+
+CUresult capture_record(CUstream stream, struct work *work, size_t joined)
+{
+    struct capture *capture = stream->capture;
+    struct action action;
+    CUresult result = capture->ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+
+    if (!result && work) {
+        result = action_describe(work, &action)
+                     ? capture_action(stream, &action)
+                     : capture_ruin(capture, lacks("the capture of this kind of work"));
+    } else if (!result && joined) {
+        struct nodes sides[] = {capture->points[stream->last_node], capture->points[joined]};
+        struct nodes *both = advance(stream);
+        for (size_t side = 0; side < COUNT_OF(sides); side++)
+            for (size_t i = 0; i < sides[side].count; i++)
+                if (!nodes_hold(both, sides[side].items[i]))
+                    nodes_add(both, sides[side].items[i]);
+    }
+    free(work);
+    return result;
 }
 
 CUresult capture_join(CUstream stream, struct capture_mark mark)
@@ -87,8 +121,11 @@ static void end(struct capture *capture)
         link = &(*link)->next;
     *link = capture->next;
     for (size_t i = 0; i < capture->count; i++)
-        free(capture->nodes[i].work);
-    free(capture->nodes);
+        free(capture->points[i].items);
+    if (capture->graph)
+        object_destroy(capture->graph);
+    free(capture->points);
+    free(capture->captured.items);
     free(capture);
 }
 
@@ -164,26 +201,29 @@ STREAM_ENTRY(CONTEXT, cuStreamBeginCapture, _v2, 10010, _ptsz,
         .origin = stream,
         .thread = pthread_self(),
         .mode = mode,
-        .nodes = allocate(sizeof(struct node)),
+        .graph = graph_create(),
+        .points = allocate(sizeof(struct nodes)),
         .count = 1,
     };
+    stream->capture->graph->borrowed = stream->capture->graph->capturing = true;
     captures = stream->capture;
     return CUDA_SUCCESS;
 }
 
 /* Whether all the work comes before the end of the stream that began the capture. */
-static bool all_joined(struct capture *capture)
+static bool all_joined(const struct capture *capture)
 {
-    capture->nodes[capture->origin->last_node].joined = true;
-    for (size_t i = capture->count; i-- > 0;) {
-        const struct node *node = &capture->nodes[i];
-        if (node->joined)
-            capture->nodes[node->parents[0]].joined = capture->nodes[node->parents[1]].joined =
-                true;
-        else if (node->work)
-            return false;
+    bool *joined = allocate(capture->graph->nodes.count + 1), all = true;
+    const struct nodes *before = &capture->points[capture->origin->last_node];
+
+    for (size_t i = capture->captured.count; all && i-- > 0;) {
+        for (size_t k = 0; k < before->count; k++)
+            joined[before->items[k]->index] = true;
+        all = joined[capture->captured.items[i]->index];
+        before = &capture->captured.items[i]->parents;
     }
-    return true;
+    free(joined);
+    return all;
 }
 
 static CUresult make_graph(struct capture *capture, CUgraph *graph)
@@ -195,10 +235,9 @@ static CUresult make_graph(struct capture *capture, CUgraph *graph)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     if (!all_joined(capture))
         return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
-    *graph = graph_create();
-    for (size_t i = 0; i < capture->count; i++)
-        if (capture->nodes[i].work)
-            graph_append(*graph, work_copy(capture->nodes[i].work));
+    *graph = capture->graph;
+    (*graph)->borrowed = (*graph)->capturing = false;
+    capture->graph = NULL;
     return CUDA_SUCCESS;
 }
 
@@ -233,6 +272,52 @@ STREAM_ENTRY(CONTEXT, cuStreamIsCapturing, , 10000, _ptsz,
                         : stream->capture->ruined ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                                   : CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
+
+STREAM_ENTRY(CONTEXT, cuStreamGetCaptureInfo, _v2, 11030, _ptsz,
+             (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+              const CUgraphNode **before, size_t *count),
+             (handle, status, id, graph, before, count))
+{
+    CUresult result = do_cuStreamIsCapturing(handle, status);
+
+    if (result || *status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return result;
+
+    CUstream stream = stream_find(handle);
+    const struct nodes *point = &stream->capture->points[stream->last_node];
+    (void)GIVE(id, stream->capture->id);
+    (void)GIVE(graph, stream->capture->graph);
+    (void)GIVE(before, point->items);
+    (void)GIVE(count, point->count);
+    return CUDA_SUCCESS;
+}
+
+STREAM_ENTRY(CONTEXT, cuStreamGetCaptureInfo, , 10010, _ptsz,
+             (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id), (handle, status, id))
+{
+    return do_cuStreamGetCaptureInfo_v2(handle, status, id, NULL, NULL, NULL);
+}
+
+#if CUDA_VERSION >= 12030
+STREAM_ENTRY(CONTEXT, cuStreamGetCaptureInfo, _v3, 12030, _ptsz,
+             (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+              const CUgraphNode **before, const CUgraphEdgeData **edges, size_t *count),
+             (handle, status, id, graph, before, edges, count))
+{
+    static const CUgraphEdgeData plain[1024];
+    size_t found = 0;
+
+    if (edges && !before)
+        return CUDA_ERROR_INVALID_VALUE;
+
+    CUresult result = do_cuStreamGetCaptureInfo_v2(handle, status, id, graph, before, &found);
+    if (edges && found > COUNT_OF(plain))
+        return lacks("the data of so many edges");
+    (void)GIVE(edges, plain);
+    (void)GIVE(count, found);
+    return result;
+}
+#endif
 
 ENTRY(NOTHING, cuThreadExchangeStreamCaptureMode, , 10010, (CUstreamCaptureMode * mode), (mode))
 {

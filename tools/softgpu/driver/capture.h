@@ -4,7 +4,7 @@
 
 #include "tools/softgpu/driver/stream.h"
 
-/* A point in a capture, which may since have ended. Captures and nodes count from 1. */
+/* A point in a capture, which may since have ended. Captures count from 1. */
 struct capture_mark {
     uint64_t capture;
     size_t node;
@@ -13,7 +13,13 @@ struct capture_mark {
 struct capture_mark capture_mark(CUstream stream);
 struct capture *capture_find(struct capture_mark mark);
 
-/* Adds a node behind the stream's last and behind `joined`. It takes over `work`. */
+struct action;
+
+/* Adds a node at the stream's point. */
+CUresult capture_action(CUstream stream, const struct action *action);
+
+/* The same from `work`, which it takes over; without any, it joins another point to the stream's.
+ */
 CUresult capture_record(CUstream stream, struct work *work, size_t joined);
 CUresult capture_join(CUstream stream, struct capture_mark mark);
 
@@ -27,9 +33,5 @@ CUresult capture_ruin(struct capture *capture, CUresult error);
 bool capture_forbids_unsafe_call(void);
 bool capture_forbids_waiting(CUcontext context);
 bool capture_forbids_legacy(CUstream stream);
-
-/* graph.c: an empty graph, and one more step at its end, which takes over `work`. */
-CUgraph graph_create(void);
-void graph_append(CUgraph graph, struct work *work);
 
 #endif

@@ -1,6 +1,7 @@
 /* Copies and fills. Each returns as early as the driver's documentation allows. */
 #include <string.h>
 
+#include "tools/softgpu/driver/graph.h"
 #include "tools/softgpu/driver/memory.h"
 #include "tools/softgpu/driver/stream.h"
 #include "tools/softgpu/machine/pages.h"
@@ -168,4 +169,79 @@ STREAM_ENTRY(CONTEXT, cuMemsetD32Async, , 3020, _ptsz,
              (to, value, count, stream))
 {
     return submit_fill(stream, to, value, sizeof value, count);
+}
+
+static struct place node_place(CUmemorytype type, const void *host, CUdeviceptr address,
+                               size_t offset, size_t bytes)
+{
+    return type == CU_MEMORYTYPE_HOST ? on_host((const char *)host + offset, bytes)
+                                      : on_device(address + offset);
+}
+
+CUresult copy_create_for_node(const CUDA_MEMCPY3D *node, struct work **work)
+{
+    size_t bytes = node->WidthInBytes;
+
+    if (node->Height > 1 || node->Depth > 1 || node->srcY || node->srcZ || node->dstY || node->dstZ)
+        return lacks("copy nodes of several dimensions");
+
+    struct copy *copy = work_create(sizeof *copy, run_copy);
+    *work = &copy->work;
+    copy->to =
+        node_place(node->dstMemoryType, node->dstHost, node->dstDevice, node->dstXInBytes, bytes);
+    copy->from =
+        node_place(node->srcMemoryType, node->srcHost, node->srcDevice, node->srcXInBytes, bytes);
+    copy->bytes = bytes;
+    return bytes && node->Height && node->Depth && resolve(copy->to, bytes) &&
+                   resolve(copy->from, bytes)
+               ? CUDA_SUCCESS
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
+bool copy_describe(const struct work *work, struct action *action)
+{
+    const struct copy *copy = (const struct copy *)work;
+
+    if (work->run != run_copy)
+        return false;
+    action->type = CU_GRAPH_NODE_TYPE_MEMCPY;
+    action->copy = (CUDA_MEMCPY3D){
+        .srcMemoryType = copy->from.pageable ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+        .srcHost = copy->from.pageable,
+        .srcDevice = copy->from.address,
+        .dstMemoryType = copy->to.pageable ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+        .dstHost = copy->to.pageable,
+        .dstDevice = copy->to.address,
+        .WidthInBytes = copy->bytes,
+        .Height = 1,
+        .Depth = 1,
+    };
+    return true;
+}
+
+CUresult fill_create_for_node(const CUDA_MEMSET_NODE_PARAMS *node, struct work **work)
+{
+    size_t width = node->elementSize;
+
+    if (node->height > 1 || width == 2)
+        return lacks("fill nodes of two dimensions or of 16-bit words");
+    if ((width != 1 && width != 4) || !node->width || !node->height || node->dst % width ||
+        node->width > SIZE_MAX / width || !pages_resolve(node->dst, node->width * width))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    struct fill *fill = work_create(sizeof *fill, run_fill);
+    *fill = (struct fill){fill->work, node->dst, node->width, width, node->value};
+    return GIVE(work, &fill->work);
+}
+
+bool fill_describe(const struct work *work, struct action *action)
+{
+    const struct fill *fill = (const struct fill *)work;
+
+    if (work->run != run_fill)
+        return false;
+    action->type = CU_GRAPH_NODE_TYPE_MEMSET;
+    action->fill =
+        (CUDA_MEMSET_NODE_PARAMS){fill->to, 0, fill->value, (unsigned)fill->width, fill->count, 1};
+    return true;
 }

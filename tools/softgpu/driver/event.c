@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "tools/softgpu/driver/capture.h"
+#include "tools/softgpu/driver/graph.h"
 
 #if CUDA_VERSION < 12080
 typedef PFN_cuEventElapsedTime_v2000 PFN_cuEventElapsedTime_v12080;
@@ -64,13 +65,48 @@ STREAM_ENTRY(CONTEXT, cuStreamWaitEvent, , 3020, _ptsz,
 
     if (!stream || !object_find(&event_kind, event))
         return CUDA_ERROR_INVALID_HANDLE;
+    if (flags == CU_EVENT_WAIT_EXTERNAL && stream->capture)
+        return capture_action(
+            stream, &(struct action){.type = CU_GRAPH_NODE_TYPE_WAIT_EVENT, .event = event});
     if (flags)
-        return lacks("cuStreamWaitEvent with flags");
+        return flags == CU_EVENT_WAIT_EXTERNAL ? CUDA_ERROR_ILLEGAL_STATE
+                                               : CUDA_ERROR_INVALID_VALUE;
     if (event->mark.capture)
         return capture_join(stream, event->mark);
     if (stream->capture && event->record)
         return capture_ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     return stream_submit(stream, NULL, event->record);
+}
+
+STREAM_ENTRY(CONTEXT, cuEventRecordWithFlags, , 11010, _ptsz,
+             (CUevent event, CUstream handle, unsigned flags), (event, handle, flags))
+{
+    CUstream stream = stream_find(handle);
+
+    if (!flags || !stream)
+        return do_cuEventRecord(event, handle);
+    if (flags != CU_EVENT_RECORD_EXTERNAL)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (!stream->capture)
+        return CUDA_ERROR_ILLEGAL_STATE;
+    return capture_action(
+        stream, &(struct action){.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD, .event = event});
+}
+
+bool event_exists(CUevent event)
+{
+    return object_find(&event_kind, event);
+}
+
+CUresult event_record(CUevent event, CUstream stream)
+{
+    return do_cuEventRecord(event, stream);
+}
+
+CUresult event_wait(CUevent event, CUstream stream)
+{
+    return event_exists(event) ? stream_submit(stream, NULL, event->record)
+                               : CUDA_ERROR_INVALID_HANDLE;
 }
 
 static CUresult check_observable(CUevent event)

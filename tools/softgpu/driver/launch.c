@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/softgpu/driver/capture.h"
+#include "tools/softgpu/driver/graph.h"
 #include "tools/softgpu/driver/limits.h"
 #include "tools/softgpu/driver/module.h"
 #include "tools/softgpu/driver/stream.h"
@@ -98,6 +100,32 @@ static CUresult make_room(CUstream stream, CUfunction function, bool cooperative
     return function_load(function);
 }
 
+CUresult launch_create_for_node(const struct action *action, CUfunction function,
+                                struct work **work)
+{
+    const CUDA_KERNEL_NODE_PARAMS_v2 *node = &action->kernel;
+    CUlaunchConfig config = {node->gridDimX,
+                             node->gridDimY,
+                             node->gridDimZ,
+                             node->blockDimX,
+                             node->blockDimY,
+                             node->blockDimZ,
+                             node->sharedMemBytes,
+                             NULL,
+                             NULL,
+                             0};
+    CUresult result = check_shape(&config, function, action->cooperative);
+
+    if (result || (result = function_load(function)))
+        return result;
+
+    struct launch *launch = launch_create(&config, function);
+    *work = &launch->work;
+    return copy_arguments(launch, function->ptx, node->kernelParams, node->extra)
+               ? CUDA_SUCCESS
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
 static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction handle, void **arguments,
                               void **extra, bool cooperative)
 {
@@ -112,6 +140,15 @@ static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction handle, v
     result = check_shape(config, function, cooperative);
     if (result || (result = make_room(stream, function, cooperative)))
         return result;
+    if (stream->capture)
+        return capture_action(
+            stream, &(struct action){
+                        .type = CU_GRAPH_NODE_TYPE_KERNEL,
+                        .kernel = {handle, config->gridDimX, config->gridDimY, config->gridDimZ,
+                                   config->blockDimX, config->blockDimY, config->blockDimZ,
+                                   config->sharedMemBytes, arguments, extra, NULL, NULL},
+                        .cooperative = cooperative,
+                        .priority = stream->priority});
 
     struct launch *launch = launch_create(config, function);
     if (!copy_arguments(launch, function->ptx, arguments, extra)) {

@@ -1,5 +1,5 @@
 /* What a stream can do besides launches and copies: write a word, wait for one, call the host. */
-#include "tools/softgpu/driver/stream.h"
+#include "tools/softgpu/driver/graph.h"
 #include "tools/softgpu/machine/pages.h"
 
 struct word_work {
@@ -59,8 +59,8 @@ static bool word_passes(const struct work *work)
     }
 }
 
-static CUresult submit_word(CUstream stream, CUdeviceptr address, uint64_t value, unsigned bytes,
-                            unsigned flags, bool waits)
+static CUresult word_create(CUdeviceptr address, uint64_t value, unsigned bytes, unsigned flags,
+                            bool waits, struct work **work)
 {
     unsigned last_flag = waits ? CU_STREAM_WAIT_VALUE_NOR : CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER;
 
@@ -73,7 +73,50 @@ static CUresult submit_word(CUstream stream, CUdeviceptr address, uint64_t value
     word->value = value;
     word->bytes = bytes;
     word->test = flags;
-    return submit(stream, &word->work, false);
+    return GIVE(work, &word->work);
+}
+
+static CUresult submit_word(CUstream stream, CUdeviceptr address, uint64_t value, unsigned bytes,
+                            unsigned flags, bool waits)
+{
+    struct work *work;
+    CUresult result = word_create(address, value, bytes, flags, waits, &work);
+
+    return result ? result : submit(stream, work, false);
+}
+
+CUresult word_create_for_node(const CUstreamBatchMemOpParams *node, struct work **work)
+{
+    CUstreamBatchMemOpType type = node->operation;
+    bool waits = type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WAIT_VALUE_64;
+
+    /* Waits and writes are laid out alike. */
+    if (type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_32)
+        return word_create(node->waitValue.address, node->waitValue.value, 4, node->waitValue.flags,
+                           waits, work);
+    if (type == CU_STREAM_MEM_OP_WAIT_VALUE_64 || type == CU_STREAM_MEM_OP_WRITE_VALUE_64)
+        return word_create(node->waitValue.address, node->waitValue.value64, 8,
+                           node->waitValue.flags, waits, work);
+    return type == CU_STREAM_MEM_OP_BARRIER ? GIVE(work, NULL) : CUDA_ERROR_INVALID_VALUE;
+}
+
+bool word_describe(const struct work *work, struct action *action)
+{
+    static const CUstreamBatchMemOpType types[2][2] = {
+        {CU_STREAM_MEM_OP_WRITE_VALUE_32, CU_STREAM_MEM_OP_WRITE_VALUE_64},
+        {CU_STREAM_MEM_OP_WAIT_VALUE_32, CU_STREAM_MEM_OP_WAIT_VALUE_64}};
+    static CUstreamBatchMemOpParams described; /* under the context lock */
+    const struct word_work *word = (const struct word_work *)work;
+
+    if (work->run != write_word && work->ready != word_passes)
+        return false;
+    described.waitValue.operation = types[work->ready != NULL][word->bytes == 8];
+    described.waitValue.address = word->address;
+    described.waitValue.value64 = word->value;
+    described.waitValue.flags = word->test;
+    action->type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP;
+    action->words = (CUDA_BATCH_MEM_OP_NODE_PARAMS){context_current(), 1, &described, 0};
+    return true;
 }
 
 #define WORD_ENTRY(name, suffix, version, type, waits)                               \
@@ -98,8 +141,7 @@ static void call_host(const struct work *work)
     call->function(call->argument);
 }
 
-STREAM_ENTRY(CONTEXT, cuLaunchHostFunc, , 10000, _ptsz,
-             (CUstream stream, CUhostFn function, void *argument), (stream, function, argument))
+CUresult host_call_create(CUhostFn function, void *argument, struct work **work)
 {
     if (!function)
         return CUDA_ERROR_INVALID_VALUE;
@@ -107,5 +149,25 @@ STREAM_ENTRY(CONTEXT, cuLaunchHostFunc, , 10000, _ptsz,
     struct host_work *call = work_create(sizeof *call, call_host);
     call->function = function;
     call->argument = argument;
-    return submit(stream, &call->work, false);
+    return GIVE(work, &call->work);
+}
+
+bool host_call_describe(const struct work *work, struct action *action)
+{
+    const struct host_work *call = (const struct host_work *)work;
+
+    if (work->run != call_host)
+        return false;
+    action->type = CU_GRAPH_NODE_TYPE_HOST;
+    action->host = (CUDA_HOST_NODE_PARAMS){call->function, call->argument};
+    return true;
+}
+
+STREAM_ENTRY(CONTEXT, cuLaunchHostFunc, , 10000, _ptsz,
+             (CUstream stream, CUhostFn function, void *argument), (stream, function, argument))
+{
+    struct work *work;
+    CUresult result = host_call_create(function, argument, &work);
+
+    return result ? result : submit(stream, work, false);
 }
