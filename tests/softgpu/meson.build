@@ -10,3 +10,10 @@ foreach name : ['api', 'arithmetic', 'capture', 'compiler', 'faults', 'graphs', 
 endforeach
 
 test('linking', find_program('linking.sh'), args: [softgpu_test, softgpu_lib], suite: 'softgpu')
+
+# Images, allocators and devices. The first of them makes fatbins of its own.
+foreach name : ['images', 'libraries']
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_with: softgpu_harness,
+      dependencies: [softgpu_test_deps, dependency('liblz4'), dependency('libzstd')]),
+    env: test_env, suite: 'softgpu', timeout: 600)
+endforeach

@@ -51,9 +51,9 @@ START_TEST(a_missing_call_is_named)
     const void *table;
 
     capture_messages();
-    OK(cuGetProcAddress("cuArrayCreate", &function, 13000, 0, &status));
+    OK(cuGetProcAddress("cuTexObjectCreate", &function, 13000, 0, &status));
     ck_assert(!function && status == CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
-    assert_message("lacks cuArrayCreate");
+    assert_message("lacks cuTexObjectCreate");
     OK(cuGetProcAddress("cuLaunchKernelEx", &function, 11000, 0, &status));
     ck_assert(!function && status == CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
     FAILS(cuGetExportTable(&table, &(CUuuid){0}), NOT_SUPPORTED);
@@ -158,7 +158,7 @@ START_TEST(a_forked_child_has_no_driver)
 }
 END_TEST
 
-START_TEST(modules_come_from_ptx_alone)
+START_TEST(modules_come_from_ptx_and_never_from_cubins)
 {
     char log[64];
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
@@ -169,7 +169,6 @@ START_TEST(modules_come_from_ptx_alone)
     ck_assert(file && fputs(PTX_KERNEL(""), file) >= 0 && fclose(file) == 0);
     start_context();
     FAILS(cuModuleLoadData(&module, "\177ELF"), NO_BINARY_FOR_GPU);
-    FAILS(cuModuleLoadData(&module, &(uint64_t){0xba55ed50}), NO_BINARY_FOR_GPU);
     FAILS(cuModuleLoadDataEx(&module, "?", 2, options, ARGUMENTS(log, (void *)sizeof log)),
           INVALID_PTX);
     ck_assert_str_eq(log, "line 1: expected '.version' at '?'");
@@ -243,7 +242,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_device_says_what_it_is);
     tcase_add_test(tests, a_context_takes_its_objects_with_it);
     tcase_add_test(tests, a_forked_child_has_no_driver);
-    tcase_add_test(tests, modules_come_from_ptx_alone);
+    tcase_add_test(tests, modules_come_from_ptx_and_never_from_cubins);
     tcase_add_test(tests, every_way_to_launch_passes_its_arguments);
     tcase_add_test(tests, a_launch_must_fit_the_device_and_the_kernel);
     return suite;

@@ -129,7 +129,9 @@ START_TEST(a_failed_compiler_is_reported)
     start_context();
     capture_messages();
     OK(cuModuleLoadData(&module, STORE_SEVEN));
-    FAILS(cuModuleGetFunction(&function, module, "k"), JIT_COMPILER_NOT_FOUND);
+    OK(cuModuleGetFunction(&function, module, "k"));
+    OK(cuFuncGetAttribute(&(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+    FAILS(launch(function, 1, 1, NULL, ARGUMENTS(&module)), JIT_COMPILER_NOT_FOUND);
     assert_message("no licence");
     ck_assert_uint_eq(find(CACHE "/*", NULL), 0);
 }

@@ -10,6 +10,8 @@ softgpu_sources = files(
   'driver/entry.c', 'driver/errors.c', 'driver/event.c', 'driver/function.c', 'driver/graph.c',
   'driver/launch.c', 'driver/library.c', 'driver/memory.c', 'driver/module.c', 'driver/object.c',
   'driver/stream.c', 'driver/stream_ops.c',
+  'driver/fatbin.c', 'driver/image.c', 'driver/link.c', 'driver/outline.c', 'driver/program.c',
+  'driver/registers.c',
 )
 softgpu_sources += files(
   'driver/graph_actions.c', 'driver/graph_executables.c', 'driver/graph_nodes.c',
@@ -23,7 +25,7 @@ softgpu_lib = shared_library('cuda',
   softgpu_sources, embed.process('device/abi.h', 'device/prelude.h'),
   soversion: '1',
   c_args: '-D__CUDA_API_VERSION_INTERNAL',
-  dependencies: [base_dep, m_dep],
+  dependencies: [base_dep, m_dep, dependency('liblz4'), dependency('libzstd')],
   link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete',
               '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',

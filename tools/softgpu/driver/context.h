@@ -8,6 +8,7 @@
 struct CUctx_st {
     struct object object;
     bool active;
+    CUdevice ordinal;
     CUstream streams; /* see stream.h */
     size_t limits[CU_LIMIT_MAX];
 };

@@ -1,49 +1,31 @@
-/* A module's kernels: their translation on first mention, and their attributes. */
-#include <stdlib.h>
-
+/* A module's kernels: their lookup, their attributes, and how many blocks of them fit. */
 #include "tools/softgpu/driver/limits.h"
 #include "tools/softgpu/driver/module.h"
-#include "tools/softgpu/machine/compiler.h"
 
 static const struct kind function_kind = {free};
 
-static CUresult compile(CUmodule module, const struct ptx_function *kernel,
-                        struct translation *translation, kernel_entry **entry)
+CUfunction function_of(CUmodule module, struct kernel_code *code)
 {
-    if (kernel->parameter_bytes > PARAMETER_BYTES_MAX) {
-        error_set("its parameters are too large");
-        return CUDA_ERROR_INVALID_PTX;
-    }
-    if (ptx_translate(module->ptx, kernel, translation) != CONCORDIA_OK)
-        return CUDA_ERROR_INVALID_PTX;
+    CUfunction *function = &module->functions[code - module->program->kernels];
 
-    int status = code_load(translation->source, entry);
-    free(translation->source);
-    translation->source = NULL;
-    return status ? CUDA_ERROR_JIT_COMPILER_NOT_FOUND : CUDA_SUCCESS;
+    if (!*function) {
+        *function = object_create(&function_kind, sizeof **function, module);
+        (*function)->code = code;
+        (*function)->ptx = code->ptx;
+    }
+    return *function;
 }
 
-CUresult function_get(CUmodule module, const char *name, CUfunction *function)
+CUresult function_look_up(CUmodule module, struct kernel_code *code, CUfunction *function)
 {
-    const struct ptx_function *kernel = ptx_find_function(module->ptx, name);
-    if (!kernel || !kernel->is_kernel || !kernel->defined)
-        return CUDA_ERROR_NOT_FOUND;
-    for (CUfunction known = NULL; (known = object_next(module, &function_kind, known));)
-        if (known->ptx == kernel)
-            return GIVE(function, known);
+    CUresult result = code_translate(code);
 
-    struct translation translation;
-    kernel_entry *entry;
-    CUresult result = compile(module, kernel, &translation, &entry);
-    if (result) {
-        complain("cannot load the kernel %s: %s", name, error_message());
+    if (result)
         return result;
-    }
-    *function = object_create(&function_kind, sizeof **function, module);
-    (*function)->ptx = kernel;
-    (*function)->translation = translation;
-    (*function)->entry = entry;
-    (*function)->dynamic_shared_max = SHARED_BYTES_DEFAULT - translation.shared_bytes;
+    *function = function_of(module, code);
+    if ((*function)->looked_up)
+        return CUDA_SUCCESS;
+    (*function)->looked_up = true;
     return wait_for_device();
 }
 
@@ -52,50 +34,117 @@ CUfunction function_find(CUfunction handle)
     return object_find(&function_kind, handle);
 }
 
+CUcontext function_context(CUfunction function)
+{
+    return (CUcontext)function->object.owner->owner;
+}
+
 CUresult function_load(CUfunction function)
 {
-    if (!function)
-        return CUDA_ERROR_INVALID_HANDLE;
-    if (function->loaded)
-        return CUDA_SUCCESS;
+    CUresult result = function ? code_translate(function->code) : CUDA_ERROR_INVALID_HANDLE;
+
+    if (result || function->loaded)
+        return result;
     function->loaded = true;
     return wait_for_device();
 }
 
-unsigned function_max_threads(CUfunction function)
+/* What was set for the function overrules what was set for its library's kernel. */
+static struct tuning tuning_of(CUfunction function)
 {
-    unsigned declared = function->ptx->max_threads;
+    CUlibrary library = ((CUmodule)function->object.owner)->library;
+    struct tuning tuning = {0}, own = function->tuning;
 
-    return declared && declared < BLOCK_THREADS_MAX ? declared : BLOCK_THREADS_MAX;
+    if (library)
+        tuning = library_tuning(library, function->code, function_context(function)->ordinal);
+    if (own.has_dynamic_shared_max) {
+        tuning.has_dynamic_shared_max = true;
+        tuning.dynamic_shared_max = own.dynamic_shared_max;
+    }
+    if (own.has_carveout) {
+        tuning.has_carveout = true;
+        tuning.carveout = own.carveout;
+    }
+    return tuning;
 }
 
-#if CUDA_VERSION < 12040
-typedef CUresult (*PFN_cuFuncLoad_v12040)(CUfunction);
-#endif
-
-ENTRY(CONTEXT, cuFuncLoad, , 12040, (CUfunction function), (function))
-{
-    return function_load(function_find(function));
-}
-
-static int attribute_of(CUfunction function, CUfunction_attribute attribute)
+static int attribute_of(const struct kernel_code *code, struct tuning tuning,
+                        CUfunction_attribute attribute)
 {
     switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-        return (int)function_max_threads(function);
+        return (int)code->max_threads;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+        return (int)code->registers;
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
-        return (int)function->translation.shared_bytes;
+        return (int)code->translation.shared_bytes;
+    case CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES:
+        return (int)program_constant_bytes(code->program);
     case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
-        return (int)function->translation.local_bytes;
+        return (int)code->translation.local_bytes;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-        return (int)function->dynamic_shared_max;
+        return tuning.has_dynamic_shared_max
+                   ? tuning.dynamic_shared_max
+                   : SHARED_BYTES_DEFAULT - (int)code->translation.shared_bytes;
+    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+        return tuning.has_carveout ? tuning.carveout : CU_SHAREDMEM_CARVEOUT_DEFAULT;
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-        return (int)((CUmodule)function->object.owner)->ptx->target;
+        return (int)code->program->ptx->target;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
         return COMPUTE_CAPABILITY;
     default:
-        return 0; /* registers, too: none are allocated */
+        return 0;
     }
+}
+
+unsigned function_dynamic_shared_max(CUfunction function)
+{
+    return (unsigned)attribute_of(function->code, tuning_of(function),
+                                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+}
+
+CUresult code_get_attribute(struct kernel_code *code, struct tuning tuning,
+                            CUfunction_attribute attribute, int *value)
+{
+    CUresult result = code_translate(code);
+
+    if (result || (unsigned)attribute >= CU_FUNC_ATTRIBUTE_MAX)
+        return result ? result : CUDA_ERROR_INVALID_VALUE;
+    return GIVE(value, attribute_of(code, tuning, attribute));
+}
+
+CUresult code_set_attribute(struct kernel_code *code, struct tuning *tuning,
+                            CUfunction_attribute attribute, int value)
+{
+    CUresult result = code_translate(code);
+
+    if (result)
+        return result;
+    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT && value >= -1 &&
+        value <= 100) {
+        tuning->has_carveout = true;
+        tuning->carveout = value;
+        return CUDA_SUCCESS;
+    }
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+        (unsigned)value > SHARED_BYTES_MAX - code->translation.shared_bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    tuning->has_dynamic_shared_max = true;
+    tuning->dynamic_shared_max = value;
+    return CUDA_SUCCESS;
+}
+
+CUresult code_parameter(const struct kernel_code *code, size_t index, size_t *offset, size_t *bytes)
+{
+    const struct ptx_variable *parameter = code->ptx->parameters;
+
+    if (index >= code->ptx->parameter_count)
+        return CUDA_ERROR_INVALID_VALUE;
+    while (++index < code->ptx->parameter_count)
+        parameter = parameter->next;
+    if (bytes)
+        *bytes = parameter->bytes;
+    return GIVE(offset, parameter->offset);
 }
 
 ENTRY(CONTEXT, cuFuncGetAttribute, , 2020,
@@ -104,9 +153,8 @@ ENTRY(CONTEXT, cuFuncGetAttribute, , 2020,
 {
     CUresult result = function_load(function_find(function));
 
-    if (result || (unsigned)attribute >= CU_FUNC_ATTRIBUTE_MAX)
-        return result ? result : CUDA_ERROR_INVALID_VALUE;
-    return GIVE(value, attribute_of(function, attribute));
+    return result ? result
+                  : code_get_attribute(function->code, tuning_of(function), attribute, value);
 }
 
 ENTRY(CONTEXT | IDLE, cuFuncSetAttribute, , 9000,
@@ -115,28 +163,70 @@ ENTRY(CONTEXT | IDLE, cuFuncSetAttribute, , 9000,
 {
     CUresult result = function_load(function_find(function));
 
-    if (result)
-        return result;
-    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT && value >= -1 &&
-        value <= 100)
-        return CUDA_SUCCESS;
-    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
-        (unsigned)value > SHARED_BYTES_MAX - function->translation.shared_bytes)
-        return CUDA_ERROR_INVALID_VALUE;
-    function->dynamic_shared_max = (unsigned)value;
-    return CUDA_SUCCESS;
+    return result ? result
+                  : code_set_attribute(function->code, &function->tuning, attribute, value);
 }
 
-ENTRY(CONTEXT, cuOccupancyMaxActiveBlocksPerMultiprocessor, , 6050,
-      (int *blocks, CUfunction function, int threads, size_t shared_bytes),
-      (blocks, function, threads, shared_bytes))
+ENTRY(CONTEXT | IDLE, cuFuncSetCacheConfig, , 3000, (CUfunction function, CUfunc_cache preference),
+      (function, preference))
+{
+    return (unsigned)preference > CU_FUNC_CACHE_PREFER_EQUAL
+               ? CUDA_ERROR_INVALID_VALUE
+               : function_load(function_find(function));
+}
+
+ENTRY(HEALTHY, cuFuncGetModule, , 11000, (CUmodule * module, CUfunction function),
+      (module, function))
+{
+    return function_find(function) ? GIVE(module, (CUmodule)function->object.owner)
+                                   : CUDA_ERROR_INVALID_HANDLE;
+}
+
+#if CUDA_VERSION >= 12040
+ENTRY(HEALTHY, cuFuncGetName, , 12030, (const char **name, CUfunction function), (name, function))
+{
+    return function_find(function) ? GIVE(name, function->ptx->name) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+ENTRY(HEALTHY, cuFuncGetParamInfo, , 12040,
+      (CUfunction function, size_t index, size_t *offset, size_t *bytes),
+      (function, index, offset, bytes))
 {
     CUresult result = function_load(function_find(function));
 
-    if (result || threads < 1)
+    return result ? result : code_parameter(function->code, index, offset, bytes);
+}
+
+ENTRY(HEALTHY, cuFuncIsLoaded, , 12040, (CUfunctionLoadingState * state, CUfunction function),
+      (state, function))
+{
+    if (!function_find(function))
+        return CUDA_ERROR_INVALID_HANDLE;
+    return GIVE(state, function->loaded ? CU_FUNCTION_LOADING_STATE_LOADED
+                                        : CU_FUNCTION_LOADING_STATE_UNLOADED);
+}
+#else
+typedef CUresult (*PFN_cuFuncLoad_v12040)(CUfunction);
+#endif
+
+ENTRY(CONTEXT, cuFuncLoad, , 12040, (CUfunction function), (function))
+{
+    CUresult result = function_load(function_find(function));
+
+    return result ? result : code_compile(function->code);
+}
+
+ENTRY(CONTEXT, cuOccupancyMaxActiveBlocksPerMultiprocessor, , 6050,
+      (int *blocks, CUfunction handle, int threads, size_t shared_bytes),
+      (blocks, handle, threads, shared_bytes))
+{
+    CUfunction function;
+    CUresult result = function_for_launch(handle, &function);
+
+    if (result || (result = function_load(function)) || threads < 1)
         return result ? result : CUDA_ERROR_INVALID_VALUE;
 
-    bool fits = (unsigned)threads <= function_max_threads(function) &&
-                shared_bytes <= function->dynamic_shared_max;
+    bool fits = (unsigned)threads <= function->code->max_threads &&
+                shared_bytes <= function_dynamic_shared_max(function);
     return GIVE(blocks, fits ? BLOCKS_PER_MULTIPROCESSOR : 0);
 }

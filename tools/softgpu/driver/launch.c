@@ -16,15 +16,19 @@ static bool within(unsigned value, unsigned most)
 
 static CUresult check_shape(const CUlaunchConfig *config, CUfunction function, bool cooperative)
 {
+    unsigned threads = config->blockDimX * config->blockDimY * config->blockDimZ;
+    unsigned declared = function->ptx->max_threads;
+
     if (!within(config->gridDimX, GRID_WIDTH_MAX) || !within(config->gridDimY, GRID_HEIGHT_MAX) ||
         !within(config->gridDimZ, GRID_HEIGHT_MAX) ||
         !within(config->blockDimX, BLOCK_THREADS_MAX) ||
         !within(config->blockDimY, BLOCK_THREADS_MAX) ||
-        !within(config->blockDimZ, BLOCK_DEPTH_MAX) ||
-        config->blockDimX * config->blockDimY * config->blockDimZ >
-            function_max_threads(function) ||
-        config->sharedMemBytes > function->dynamic_shared_max)
+        !within(config->blockDimZ, BLOCK_DEPTH_MAX) || threads > BLOCK_THREADS_MAX ||
+        (declared && threads > declared) ||
+        config->sharedMemBytes > function_dynamic_shared_max(function))
         return CUDA_ERROR_INVALID_VALUE;
+    if (threads > function->code->max_threads)
+        return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     if (cooperative &&
         (u64)config->gridDimX * config->gridDimY * config->gridDimZ > RESIDENT_BLOCKS)
         return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
@@ -73,13 +77,13 @@ static struct launch *launch_create(const CUlaunchConfig *config, CUfunction fun
 
     *launch = (struct launch){
         .work = launch->work,
-        .entry = function->entry,
-        .pauses = function->translation.pauses,
+        .entry = function->code->entry,
+        .pauses = function->code->translation.pauses,
         .globals = ((CUmodule)function->object.owner)->globals,
         .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
         .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
-        .shared_bytes = function->translation.shared_bytes + config->sharedMemBytes,
-        .stack_bytes = function->translation.stack_bytes,
+        .shared_bytes = function->code->translation.shared_bytes + config->sharedMemBytes,
+        .stack_bytes = function->code->translation.stack_bytes,
         .parameter_bytes = (u32)parameter_bytes,
     };
     strncpy(launch->name, function->ptx->name, sizeof launch->name - 1);
@@ -91,10 +95,10 @@ static struct launch *launch_create(const CUlaunchConfig *config, CUfunction fun
 static CUresult make_room(CUstream stream, CUfunction function, bool cooperative)
 {
     size_t *stack_bytes = &stream->context->limits[CU_LIMIT_STACK_SIZE];
-    bool grows = function->translation.local_bytes > *stack_bytes;
+    bool grows = function->code->translation.local_bytes > *stack_bytes;
 
     if (grows)
-        *stack_bytes = function->translation.local_bytes;
+        *stack_bytes = function->code->translation.local_bytes;
     if (grows || (cooperative && !stream->capture))
         queues_drain();
     return function_load(function);
@@ -131,14 +135,16 @@ static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction handle, v
 {
     CUstream stream = stream_find(config->hStream);
     CUfunction function;
-    CUresult result = function_for_launch(handle, &function);
+    CUresult result = stream ? function_in_context(handle, stream->context, &function)
+                             : CUDA_ERROR_INVALID_HANDLE;
 
     if (result)
         return result;
-    if (!stream || function->object.owner->owner != stream->object.owner)
+    if (function_context(function) != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
     result = check_shape(config, function, cooperative);
-    if (result || (result = make_room(stream, function, cooperative)))
+    if (result || (result = code_compile(function->code)) ||
+        (result = make_room(stream, function, cooperative)))
         return result;
     if (stream->capture)
         return capture_action(
@@ -177,6 +183,26 @@ STREAM_ENTRY(CONTEXT, cuLaunchCooperativeKernel, , 9000, _ptsz,
     return launch_kernel(&(CUlaunchConfig){SHAPE, NULL, 0}, function, arguments, NULL, true);
 }
 
+/* Whether a kernel that runs as if the attribute were absent still does all that was asked. */
+static bool can_be_ignored(const CUlaunchAttribute *attribute)
+{
+    switch (attribute->id) {
+    case CU_LAUNCH_ATTRIBUTE_IGNORE:
+    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+        return true;
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+        return attribute->value.clusterDim.x == 1 && attribute->value.clusterDim.y == 1 &&
+               attribute->value.clusterDim.z == 1;
+    default:
+        return false;
+    }
+}
+
 STREAM_ENTRY(CONTEXT, cuLaunchKernelEx, , 11060, _ptsz,
              (const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra),
              (config, function, arguments, extra))
@@ -189,9 +215,8 @@ STREAM_ENTRY(CONTEXT, cuLaunchKernelEx, , 11060, _ptsz,
         const CUlaunchAttribute *attribute = &config->attrs[i];
         if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
             cooperative = attribute->value.cooperative;
-        else if (attribute->id != CU_LAUNCH_ATTRIBUTE_IGNORE &&
-                 attribute->id != CU_LAUNCH_ATTRIBUTE_PRIORITY)
-            return lacks("launch attributes other than cooperative and priority");
+        else if (!can_be_ignored(attribute))
+            return lacks("launch attributes for clusters, events and updates from the device");
     }
     return launch_kernel(config, function, arguments, extra, cooperative);
 }

@@ -7,6 +7,7 @@
 #include "tools/softgpu/machine/grid.h"
 
 #define COMPUTE_CAPABILITY 90
+#define BLOCK_REGISTERS (64 << 10)
 #define BLOCK_DEPTH_MAX 64
 #define GRID_WIDTH_MAX 0x7fffffff
 #define GRID_HEIGHT_MAX 65535 /* and depth */
@@ -15,6 +16,7 @@
 #define PARAMETER_BYTES_MAX 32764
 #define PRIORITY_GREATEST (-5)
 
+bool device_exists(CUdevice ordinal);
 size_t device_memory_total(void);
 
 #endif

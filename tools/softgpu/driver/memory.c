@@ -6,6 +6,7 @@
 
 #include "tools/softgpu/driver/context.h"
 #include "tools/softgpu/driver/limits.h"
+#include "tools/softgpu/driver/module.h"
 #include "tools/softgpu/machine/pages.h"
 #include "tools/softgpu/machine/settings.h"
 
@@ -176,10 +177,14 @@ ENTRY(CONTEXT, cuMemGetAddressRange, _v2, 3020,
 
     if (!allocation)
         return CUDA_ERROR_NOT_FOUND;
+
+    CUdeviceptr start = allocation->address;
+    size_t size = allocation->bytes;
+    module_narrow_to_variable(allocation->object.owner, address, &start, &size);
     if (base)
-        *base = allocation->address;
+        *base = start;
     if (bytes)
-        *bytes = allocation->bytes;
+        *bytes = size;
     return CUDA_SUCCESS;
 }
 

@@ -1,10 +1,5 @@
 #include "tools/softgpu/driver/module.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "tools/softgpu/driver/limits.h"
 #include "tools/softgpu/driver/memory.h"
 #include "tools/softgpu/machine/pages.h"
 
@@ -20,53 +15,24 @@ static void finish_module(void *object)
             break;
         }
     }
-    ptx_module_free(module->ptx);
+    if (!module->library)
+        program_free(module->program);
+    free(module->functions);
     free(module);
 }
 
 static const struct kind module_kind = {finish_module};
 
-static bool is_binary(const char *image)
-{
-    static const char *const magic[] = {"\177ELF", "\x50\xed\x55\xba" /* a fatbin */,
-                                        "\xb1\x43\x62\x46" /* its wrapper */};
-
-    for (size_t i = 0; i < COUNT_OF(magic); i++)
-        if (strncmp(image, magic[i], 4) == 0)
-            return true;
-    return false;
-}
-
-CUresult image_parse(const void *image, struct ptx_module **ptx)
-{
-    if (!image)
-        return CUDA_ERROR_INVALID_VALUE;
-    if (is_binary(image)) {
-        error_set("softgpu runs only PTX text");
-        return CUDA_ERROR_NO_BINARY_FOR_GPU;
-    }
-
-    int status = ptx_parse(image, ptx);
-    if (status == CONCORDIA_OK && (*ptx)->target > COMPUTE_CAPABILITY) {
-        status = fail(CONCORDIA_INVALID, "its target is sm_%u, and the device is sm_%u",
-                      (*ptx)->target, COMPUTE_CAPABILITY);
-        ptx_module_free(*ptx);
-    }
-    if (status)
-        complain("cannot load PTX: %s", error_message());
-    return status ? CUDA_ERROR_INVALID_PTX : CUDA_SUCCESS;
-}
-
 static bool create_globals(CUmodule module)
 {
-    size_t bytes = module->ptx->global_bytes;
+    const struct ptx_module *ptx = module->program->ptx;
 
-    module->globals = memory_allocate(module, bytes);
+    module->globals = memory_allocate(module, ptx->global_bytes);
     if (!module->globals)
         return false;
 
-    char *memory = memset(pages_resolve(module->globals, bytes), 0, bytes);
-    for (const struct ptx_datum *datum = module->ptx->data; datum; datum = datum->next) {
+    char *memory = memset(pages_resolve(module->globals, ptx->global_bytes), 0, ptx->global_bytes);
+    for (const struct ptx_datum *datum = ptx->data; datum; datum = datum->next) {
         uint64_t value =
             datum->value + (datum->symbol ? module->globals + datum->symbol->offset : 0);
         memcpy(memory + datum->offset, &value, datum->bytes);
@@ -74,21 +40,19 @@ static bool create_globals(CUmodule module)
     return true;
 }
 
-CUresult module_create(const void *image, CUlibrary library, CUmodule *created)
+CUresult module_create(CUcontext context, struct program *program, CUlibrary library,
+                       CUmodule *created)
 {
-    struct ptx_module *ptx;
-    CUresult result = created ? image_parse(image, &ptx) : CUDA_ERROR_INVALID_VALUE;
-    if (result)
-        return result;
+    CUmodule module = object_create(&module_kind, sizeof *module, context);
 
-    CUmodule module = object_create(&module_kind, sizeof *module, context_current());
-    module->ptx = ptx;
-    if (ptx->global_bytes && !create_globals(module)) {
+    module->program = program;
+    module->library = library;
+    module->functions = allocate((program->kernel_count + 1) * sizeof(void *));
+    if (program->ptx->global_bytes && !create_globals(module)) {
         object_destroy(module);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     if (library) {
-        module->library = library;
         module->next_instance = instances;
         instances = module;
     }
@@ -103,52 +67,45 @@ CUmodule module_instance(CUlibrary library, CUcontext context)
     return NULL;
 }
 
-ENTRY(CONTEXT | IDLE, cuModuleLoadData, , 2000, (CUmodule * module, const void *image),
-      (module, image))
+static CUresult load(CUmodule *module, struct image image, const struct jit_options *options)
 {
-    return module_create(image, NULL, module);
+    struct program *program;
+    CUresult result = module ? program_load(image, options, &program) : CUDA_ERROR_INVALID_VALUE;
+
+    return result ? result : module_create(context_current(), program, NULL, module);
 }
 
-static void *option_value(CUjit_option wanted, unsigned count, const CUjit_option *options,
-                          void **values)
-{
-    for (unsigned i = 0; i < count; i++)
-        if (options[i] == wanted)
-            return values[i];
-    return NULL;
-}
-
-/* Of the options, only the error log means anything here. */
 ENTRY(CONTEXT | IDLE, cuModuleLoadDataEx, , 2010,
       (CUmodule * module, const void *image, unsigned count, CUjit_option *options, void **values),
       (module, image, count, options, values))
 {
-    if (count && (!options || !values))
-        return CUDA_ERROR_INVALID_VALUE;
+    struct jit_options chosen;
+    CUresult result = jit_options_read(count, options, values, &chosen);
 
-    char *log = option_value(CU_JIT_ERROR_LOG_BUFFER, count, options, values);
-    unsigned size = (unsigned)(uintptr_t)option_value(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, count,
-                                                      options, values);
-    CUresult result = module_create(image, NULL, module);
-    bool explained = result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if (log)
-        snprintf(log, size, "%s", explained ? error_message() : "");
-    return result;
+    return result ? result : load(module, (struct image){image, SIZE_UNKNOWN}, &chosen);
+}
+
+ENTRY(CONTEXT | IDLE, cuModuleLoadData, , 2000, (CUmodule * module, const void *image),
+      (module, image))
+{
+    return do_cuModuleLoadDataEx(module, image, 0, NULL, NULL);
+}
+
+ENTRY(CONTEXT | IDLE, cuModuleLoadFatBinary, , 2000, (CUmodule * module, const void *image),
+      (module, image))
+{
+    return do_cuModuleLoadData(module, image);
 }
 
 ENTRY(CONTEXT | IDLE, cuModuleLoad, , 2000, (CUmodule * module, const char *path), (module, path))
 {
-    FILE *file = path ? fopen(path, "re") : NULL;
-    char *text = NULL;
-    size_t capacity = 0;
+    struct image file;
+    CUresult result = image_read_file(path, &file);
 
-    if (!file)
-        return path ? CUDA_ERROR_FILE_NOT_FOUND : CUDA_ERROR_INVALID_VALUE;
-
-    CUresult result = getdelim(&text, &capacity, '\0', file) > 0 ? module_create(text, NULL, module)
-                                                                 : CUDA_ERROR_INVALID_IMAGE;
-    free(text);
-    fclose(file);
+    if (result)
+        return result;
+    result = load(module, file, &(struct jit_options){0});
+    free((void *)file.bytes);
     return result;
 }
 
@@ -156,6 +113,8 @@ ENTRY(HEALTHY | IDLE, cuModuleUnload, , 2000, (CUmodule module), (module))
 {
     if (!object_find(&module_kind, module))
         return CUDA_ERROR_INVALID_HANDLE;
+    if (module->library)
+        return CUDA_ERROR_NOT_PERMITTED;
     object_destroy(module);
     return CUDA_SUCCESS;
 }
@@ -165,24 +124,75 @@ ENTRY(CONTEXT, cuModuleGetFunction, , 2000,
 {
     if (!object_find(&module_kind, module))
         return CUDA_ERROR_INVALID_HANDLE;
-    return function && name ? function_get(module, name, function) : CUDA_ERROR_INVALID_VALUE;
+    if (!function || !name)
+        return CUDA_ERROR_INVALID_VALUE;
+
+    struct kernel_code *code = program_kernel(module->program, name);
+    return code ? function_look_up(module, code, function) : CUDA_ERROR_NOT_FOUND;
 }
 
-ENTRY(CONTEXT | IDLE, cuModuleGetGlobal, _v2, 3020,
-      (CUdeviceptr * address, size_t *bytes, CUmodule module, const char *name),
-      (address, bytes, module, name))
+#if CUDA_VERSION >= 12040
+ENTRY(CONTEXT, cuModuleGetFunctionCount, , 12040, (unsigned *count, CUmodule module),
+      (count, module))
 {
-    if (!object_find(&module_kind, module) || !name)
-        return name ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
+    return object_find(&module_kind, module) ? GIVE(count, module->program->kernel_count)
+                                             : CUDA_ERROR_INVALID_HANDLE;
+}
 
-    const struct ptx_variable *variable = ptx_find_variable(&module->ptx->scope, name, NULL);
-    if (!variable || variable->space != PTX_GLOBAL || variable->external)
+ENTRY(CONTEXT | IDLE, cuModuleEnumerateFunctions, , 12040,
+      (CUfunction * functions, unsigned count, CUmodule module), (functions, count, module))
+{
+    if (!object_find(&module_kind, module) || !functions)
+        return functions ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
+    for (unsigned i = 0; i < count && i < module->program->kernel_count; i++)
+        functions[i] = function_of(module, &module->program->kernels[i]);
+    return CUDA_SUCCESS;
+}
+#endif
+
+static bool is_global(const struct ptx_variable *variable)
+{
+    return variable && variable->space == PTX_GLOBAL && !variable->external;
+}
+
+CUresult module_global(CUmodule module, const char *name, CUdeviceptr *address, size_t *bytes)
+{
+    if (!name || (!address && !bytes))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    const struct ptx_variable *variable =
+        ptx_find_variable(&module->program->ptx->scope, name, NULL);
+    if (!is_global(variable))
         return CUDA_ERROR_NOT_FOUND;
     if (address)
         *address = module->globals + variable->offset;
     if (bytes)
         *bytes = variable->bytes;
     return CUDA_SUCCESS;
+}
+
+void module_narrow_to_variable(const void *owner, CUdeviceptr address, CUdeviceptr *base,
+                               size_t *bytes)
+{
+    CUmodule module = object_find(&module_kind, owner);
+
+    if (!module)
+        return;
+    for (const struct ptx_variable *variable = module->program->ptx->scope.variables; variable;
+         variable = variable->next) {
+        if (is_global(variable) && address - module->globals - variable->offset < variable->bytes) {
+            *base = module->globals + variable->offset;
+            *bytes = variable->bytes;
+        }
+    }
+}
+
+ENTRY(CONTEXT | IDLE, cuModuleGetGlobal, _v2, 3020,
+      (CUdeviceptr * address, size_t *bytes, CUmodule module, const char *name),
+      (address, bytes, module, name))
+{
+    return object_find(&module_kind, module) ? module_global(module, name, address, bytes)
+                                             : CUDA_ERROR_INVALID_HANDLE;
 }
 
 ENTRY(INITIALIZED, cuModuleGetLoadingMode, , 11070, (CUmoduleLoadingMode * mode), (mode))

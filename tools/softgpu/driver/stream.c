@@ -39,6 +39,7 @@ static CUstream stream_create(unsigned flags)
     stream->next = context->streams;
     stream->flags = flags;
     stream->queue = created++ % machine.queues;
+    stream->id = created;
     return context->streams = stream;
 }
 
@@ -155,6 +156,44 @@ STREAM_ENTRY(CONTEXT, cuStreamGetFlags, , 5050, _ptsz, (CUstream handle, unsigne
     CUstream stream = stream_find(handle);
 
     return stream ? GIVE(flags, stream->flags) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+/* A stream that was created knows its context, so none need be current. */
+STREAM_ENTRY(HEALTHY, cuStreamGetCtx, , 9020, _ptsz, (CUstream handle, CUcontext *context),
+             (handle, context))
+{
+    if ((uintptr_t)handle <= (uintptr_t)CU_STREAM_PER_THREAD && !context_current())
+        return CUDA_ERROR_INVALID_CONTEXT;
+
+    CUstream stream = stream_find(handle);
+    return stream ? GIVE(context, stream->context) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+#if CUDA_VERSION >= 12080
+STREAM_ENTRY(HEALTHY, cuStreamGetCtx, _v2, 12050, _ptsz,
+             (CUstream handle, CUcontext *context, CUgreenCtx *green), (handle, context, green))
+{
+    if (green)
+        *green = NULL;
+    return do_cuStreamGetCtx(handle, context);
+}
+
+STREAM_ENTRY(HEALTHY, cuStreamGetDevice, , 12080, _ptsz, (CUstream handle, CUdevice *ordinal),
+             (handle, ordinal))
+{
+    CUcontext context;
+    CUresult result = do_cuStreamGetCtx(handle, &context);
+
+    return result ? result : GIVE(ordinal, context->ordinal);
+}
+#endif
+
+STREAM_ENTRY(CONTEXT, cuStreamGetId, , 12000, _ptsz, (CUstream handle, unsigned long long *id),
+             (handle, id))
+{
+    CUstream stream = stream_find(handle);
+
+    return stream ? GIVE(id, stream->id) : CUDA_ERROR_INVALID_HANDLE;
 }
 
 /* Whether the stream may be asked about its work. Asking ruins a capture. */

@@ -11,7 +11,7 @@ struct CUstream_st {
     CUcontext context;
     CUstream next; /* in its context, where a destroyed stream stays until its work is done */
     bool destroyed;
-    unsigned flags, queue;
+    unsigned id, flags, queue;
     int priority;
     struct operation *last;
 

@@ -20,6 +20,7 @@ static struct {
     [INJECT_LAUNCH] = {.name = "launch"},
     [INJECT_ALLOC] = {.name = "alloc"},
     [INJECT_REGISTER] = {.name = "register"},
+    [INJECT_LOAD] = {.name = "load"},
 };
 
 static bool parse_injection(char *item)
@@ -51,8 +52,8 @@ static int read_injections(void)
     free(copy);
     if (!valid)
         return fail(CONCORDIA_INVALID,
-                    "SOFTGPU_FAULT is '%s'; it takes launch[:N], alloc[:N] or register[:N], with N "
-                    "from 1, joined by commas",
+                    "SOFTGPU_FAULT is '%s'; it takes launch[:N], alloc[:N], register[:N] or "
+                    "load[:N], with N from 1, joined by commas",
                     list);
     return CONCORDIA_OK;
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #define QUEUES_MAX 32
+#define DEVICES_MAX 8
 
 struct machine_settings {
     unsigned queues;     /* CUDA_DEVICE_MAX_CONNECTIONS */
@@ -20,6 +21,7 @@ enum injection {
     INJECT_LAUNCH,
     INJECT_ALLOC,
     INJECT_REGISTER,
+    INJECT_LOAD,
     INJECTIONS,
 };
 
