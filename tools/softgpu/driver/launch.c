@@ -120,7 +120,7 @@ CUresult launch_create_for_node(const struct action *action, CUfunction function
                              0};
     CUresult result = check_shape(&config, function, action->cooperative);
 
-    if (result || (result = function_load(function)))
+    if (result || (result = code_compile(function->code)) || (result = function_load(function)))
         return result;
 
     struct launch *launch = launch_create(&config, function);
