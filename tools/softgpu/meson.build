@@ -16,6 +16,7 @@ softgpu_sources = files(
 softgpu_sources += files(
   'driver/graph_actions.c', 'driver/graph_executables.c', 'driver/graph_nodes.c',
   'driver/graph_queries.c', 'driver/graph_updates.c',
+  'ptx/emit_copy.c', 'ptx/emit_update.c',
 )
 
 # __CUDA_API_VERSION_INTERNAL keeps cuda.h from renaming calls, and adds older versions' types.

@@ -9,6 +9,7 @@ typedef __UINT8_TYPE__ u8;
 typedef __UINT16_TYPE__ u16;
 typedef __UINT32_TYPE__ u32;
 typedef __UINT64_TYPE__ u64;
+typedef unsigned __int128 u128;
 
 #define WARP_LANES 32
 #define BARRIERS 16
@@ -27,7 +28,8 @@ struct page {
 };
 
 struct device {
-    _Alignas(64) u32 stopped; /* by a sticky error */
+    _Alignas(64) u32 stopped;  /* by a sticky error */
+    _Alignas(64) u8 wide_lock; /* makes accesses of 128 bits atomic among themselves */
     _Alignas(64) struct page pages[PAGES];
 };
 
@@ -67,7 +69,7 @@ struct block {
 
 /* What the lanes brought to their last warp operation. */
 struct exchange {
-    u32 values[WARP_LANES];
+    u64 values[WARP_LANES];
     u32 present, ballot;
 };
 
@@ -79,8 +81,9 @@ struct thread {
     u32 carry;
     u32 polls; /* looks at memory or the clock since it last rested */
     u32 party; /* whom it waits for: a mask of lanes, or a number of threads (0 for all) */
-    u32 value; /* what it brings them, or for how many nanoseconds it rests */
     u32 barrier;
+    u64 value;        /* what it brings them, or for how many nanoseconds it rests */
+    u32 fragments[6]; /* its parts of the factors of a matrix product */
 };
 
 /* Why a thread gave up the processor. */

@@ -120,7 +120,7 @@ INLINE u64 clamp_integer(__int128 x, s64 least, u64 most)
 
 INLINE u64 add_with_carry(u64 x, u64 y, u32 carry_in, u32 bits, u32 *carry_out)
 {
-    unsigned __int128 sum = (unsigned __int128)(x & low_bits(bits)) + (y & low_bits(bits));
+    u128 sum = (u128)(x & low_bits(bits)) + (y & low_bits(bits));
 
     sum += carry_in;
     *carry_out = (u32)(sum >> bits);
@@ -135,7 +135,7 @@ INLINE u64 subtract_with_borrow(u64 x, u64 y, u32 borrow_in, u32 bits, u32 *borr
     return difference;
 }
 
-#define high_product(x, y, bits) ((u64)((unsigned __int128)(x) * (unsigned __int128)(y) >> (bits)))
+#define high_product(x, y, bits) ((u64)((u128)(x) * (u128)(y) >> (bits)))
 
 INLINE u64 reverse_bits(u64 x)
 {
@@ -262,6 +262,29 @@ OUTLINE u8 *atomic_at(struct block *b, u8 *stack, u64 address, u32 order)
     return memory;
 }
 
+/* Returns what was there, and replaces it if it equals `expected` in the bits of `compared`. */
+OUTLINE u128 exchange_wide(struct block *b, u8 *p, u128 expected, u128 compared, u128 value)
+{
+    u8 *lock = (u8 *)&b->device->wide_lock;
+
+    while (__atomic_test_and_set(lock, __ATOMIC_SEQ_CST))
+        continue;
+    u128 old = *(u128 *)p;
+    if (!((old ^ expected) & compared))
+        *(u128 *)p = value;
+    __atomic_clear(lock, __ATOMIC_SEQ_CST);
+    return old;
+}
+
+#define load_wide(b, p) exchange_wide(b, p, 0, ~(u128)0, 0)
+#define store_wide(b, p, value) exchange_wide(b, p, 0, 0, value)
+
+INLINE void need_alignment(struct block *b, u64 value, u32 alignment)
+{
+    if (UNLIKELY(value % alignment))
+        b->fault(b, FAULT_ALIGNMENT, value);
+}
+
 INLINE void need_stack(struct block *b, u32 bytes)
 {
     if (UNLIKELY(bytes > b->stack_bytes))
@@ -308,6 +331,24 @@ INLINE s32 shuffle_source(enum shuffle mode, u32 lane, u32 operand, u32 control)
                    : mode == SHUFFLE_bfly ? lane ^ operand
                                           : (lane & segment) | (operand & ~segment));
     return source <= bound ? source : -1;
+}
+
+#define FOR_EACH_PARTNER(t, lane)                              \
+    for (u32 left = (t)->exchange->present & (t)->party, lane; \
+         left && (lane = (u32)__builtin_ctz(left), 1); left &= left - 1)
+
+/* A lane's result number `index` of a 16x16 by 16x8 product of halves, added to `sum`. */
+OUTLINE f32 multiply_fragments(const struct thread *t, u32 index, f64 sum)
+{
+    const struct thread *lanes = t - lane_of(t);
+    u32 row = lane_of(t) / 4, column = lane_of(t) % 4 * 2 + index % 2;
+
+    for (u32 k = 0; k < 16; k++) {
+        u32 left = lanes[row * 4 + k % 8 / 2].fragments[k / 8 * 2 + index / 2];
+        u32 right = lanes[column * 4 + k % 8 / 2].fragments[4 + k / 8];
+        sum += from_f16((u16)(left >> k % 2 * 16)) * from_f16((u16)(right >> k % 2 * 16));
+    }
+    return (f32)sum;
 }
 
 /* Entry points, of which a translation has one */

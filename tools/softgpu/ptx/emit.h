@@ -50,7 +50,7 @@ struct instruction {
 
 /* Each family's table, which an empty row ends. */
 extern const struct instruction control_instructions[], convert_instructions[],
-    memory_instructions[], sync_instructions[];
+    memory_instructions[], sync_instructions[], update_instructions[];
 
 /* Emits any instruction that is a formula of its operands. */
 void emit_formula(struct emitter *e);
@@ -87,6 +87,27 @@ const char *from_bits(struct emitter *e, const struct ptx_type *type, const char
 const struct ptx_variable *variable_of(struct emitter *e, const struct ptx_operand *named);
 const char *register_c_type(const struct ptx_type *type);
 
+/* emit_control.c: moves the function's arguments into their registers, or its results out. */
+void emit_register_parameters(struct emitter *e, bool results);
+
+/* emit_memory.c */
+enum ptx_space take_space(struct emitter *e);
+void take_hints(struct emitter *e);
+unsigned take_vector(struct emitter *e);
+const struct ptx_operand *first_element(const struct ptx_operand *data);
+const char *address_of(struct emitter *e, const struct ptx_operand *address, enum ptx_space space);
+const char *generic_address_of(struct emitter *e, const struct ptx_operand *address,
+                               enum ptx_space space);
+
+/* emit_copy.c */
+void emit_copy(struct emitter *e);
+
+/* emit_update.c: the formula of a new value, from the `old` one and the sources x and y. */
+const char *take_update(struct emitter *e, const struct ptx_type *type);
+/* Applies it atomically at a host's pointer, from the sources' bits. The old bits are in `seen`. */
+void emit_update(struct emitter *e, const char *update, const struct ptx_type *type, const char *at,
+                 const char *x, const char *y);
+
 /* emit_formula.c: the modifiers of floating-point results. */
 struct float_mode {
     const char *rounding; /* NULL for nearest */
@@ -99,5 +120,8 @@ void declare_input(struct emitter *e, struct float_mode mode, unsigned index,
                    const struct ptx_type *type);
 void assign_result(struct emitter *e, struct float_mode mode, const struct ptx_type *type,
                    const char *value);
+/* Computes a formula of the halves of some pairs, by their `names`, which NULL ends. */
+const char *for_each_half(struct emitter *e, const struct ptx_type *half, const char *formula,
+                          const char *const names[], const char *const pairs[]);
 
 #endif

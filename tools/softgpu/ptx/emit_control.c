@@ -68,29 +68,62 @@ static void emit_indexed_branch(struct emitter *e)
     end_flow(e);
 }
 
-/*
- * Copies between a call's parameters and the callee's frame, from `offset` in that frame, and
- * returns the offset after them. With no `format` it only measures.
- */
+enum transfer {
+    MEASURE,
+    TO_CALLEE,
+    FROM_CALLEE,
+};
+
+static void copy_parameter(struct emitter *e, const struct ptx_operand *item, uint64_t offset,
+                           enum transfer transfer)
+{
+    const struct ptx_variable *variable =
+        item->name ? ptx_find_variable(e->statement->scope, item->name, NULL) : NULL;
+    const char *theirs = text(e, "(stack + FRAME_END + %" PRIu64 ")", offset);
+
+    if (variable && variable->space == PTX_CALL_PARAMETER) {
+        const char *ours = text(e, "stack + base + %" PRIu64, variable->offset);
+        emit(e, "__builtin_memcpy(%s, %s, %" PRIu64 ");", transfer == TO_CALLEE ? theirs : ours,
+             transfer == TO_CALLEE ? ours : theirs, variable->bytes);
+    } else if (transfer == TO_CALLEE) {
+        emit(e, "*(u128 *)%s = %s;", theirs, bits_of(e, item, U64));
+    } else {
+        const struct ptx_type *type = variable ? variable->type : U64;
+        assign(e, item, type,
+               from_bits(e, type, text(e, "*(u%u *)%s", type->bits < 8 ? 8 : type->bits, theirs)));
+    }
+}
+
+/* The parameters begin at `offset` in the callee's frame. Returns the offset after them. */
 static uint64_t copy_parameters(struct emitter *e, const struct ptx_operand *list, uint64_t offset,
-                                const char *format)
+                                enum transfer transfer)
 {
     for (const struct ptx_operand *item = list ? list->items : NULL; item; item = item->next) {
         const struct ptx_variable *variable = variable_of(e, item);
-        if (!variable || variable->space != PTX_CALL_PARAMETER) {
-            refuse(e, "softgpu passes only .param variables");
-            break;
-        }
-        if (format)
-            emit(e, format, offset, variable->offset, variable->bytes);
-        offset += round_up(variable->bytes, PTX_FRAME_ALIGNMENT);
+        bool in_frame = variable && variable->space == PTX_CALL_PARAMETER;
+
+        if (transfer != MEASURE)
+            copy_parameter(e, item, offset, transfer);
+        offset += round_up(in_frame ? variable->bytes : 1, PTX_FRAME_ALIGNMENT);
     }
     return offset;
 }
 
-#define CALLEE_PARAMETER "stack + FRAME_END + %1$" PRIu64
-#define OWN_PARAMETER "stack + base + %2$" PRIu64
-#define COPY(to, from) "__builtin_memcpy(" to ", " from ", %3$" PRIu64 ");"
+void emit_register_parameters(struct emitter *e, bool results)
+{
+    const struct ptx_variable *at = e->function->parameters;
+
+    for (unsigned left = e->function->parameter_count; left--; at = at->next) {
+        if (at->space != PTX_REGISTER || at->is_result != results)
+            continue;
+        e->registers[at->id] = at->type;
+        trace_add(&e->trace, results ? EVENT_READ : EVENT_WRITE, at->id);
+        emit(e,
+             results ? "*(%2$s *)(frame + %3$" PRIu64 ") = r%1$u;"
+                     : "r%1$u = *(%2$s *)(frame + %3$" PRIu64 ");",
+             at->id, register_c_type(at->type), at->offset);
+    }
+}
 
 /* The start of a call to the target, up to the arguments that all functions take. */
 static const char *callee_of(struct emitter *e, const struct ptx_operand *target)
@@ -122,22 +155,23 @@ static void emit_call(struct emitter *e)
         emit(e, "b->fault(b, FAULT_ASSERT, 0);");
         return;
     }
-    uint64_t first_argument = copy_parameters(e, results, PTX_FRAME_HEADER, NULL);
+    uint64_t first_argument = copy_parameters(e, results, PTX_FRAME_HEADER, MEASURE);
     emit(e, "need_stack(b, FRAME_END + %" PRIu64 "); *(u32 *)(stack + FRAME_END) = 0;",
-         copy_parameters(e, arguments, first_argument, NULL));
-    copy_parameters(e, arguments, first_argument, COPY(CALLEE_PARAMETER, OWN_PARAMETER));
+         copy_parameters(e, arguments, first_argument, MEASURE));
+    copy_parameters(e, arguments, first_argument, TO_CALLEE);
 
     unsigned pause = new_pause(e);
     emit(e, "resume%u:; enum pause why = %st, FRAME_END, stack + FRAME_END);", pause,
          callee_of(e, target));
     emit(e, "if (why != PAUSE_RETURN) { RESUME = %u; return why; }", pause);
-    copy_parameters(e, results, PTX_FRAME_HEADER, COPY(OWN_PARAMETER, CALLEE_PARAMETER));
+    copy_parameters(e, results, PTX_FRAME_HEADER, FROM_CALLEE);
     e->polls++;
 }
 
 static void emit_return(struct emitter *e)
 {
     take(e, "uni");
+    emit_register_parameters(e, true);
     emit(e, "goto finish;");
     end_flow(e);
 }

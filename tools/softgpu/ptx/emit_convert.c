@@ -24,13 +24,14 @@ static void emit_move(struct emitter *e)
         const struct ptx_type *part = part_type(e, type, from);
         const char *packed = "0";
         for (const struct ptx_operand *item = from->items; item; item = item->next) {
-            packed = text(e, "%s | (u64)%s << %u", packed, value_of(e, item, part), shift);
+            packed =
+                text(e, "%s | (%s)%s << %u", packed, type->c_name, value_of(e, item, part), shift);
             shift += part->bits;
         }
         assign(e, to, type, packed);
     } else if (to->kind == PTX_LIST) {
         const struct ptx_type *part = part_type(e, type, to);
-        emit(e, "u64 whole = %s;", value_of(e, from, type));
+        emit(e, "%s whole = %s;", type->c_name, value_of(e, from, type));
         for (const struct ptx_operand *item = to->items; item; item = item->next) {
             assign(e, item, part, text(e, "whole >> %u", shift));
             shift += part->bits;
@@ -137,6 +138,8 @@ static void compare(struct emitter *e, const struct ptx_type *type)
     struct float_mode mode = {.flush = take(e, "ftz")};
     const char *combine = take(e, "and") ? "&" : take(e, "or") ? "|" : take(e, "xor") ? "^" : NULL;
 
+    if (type->class == PTX_PAIR)
+        refuse(e, "softgpu lacks this instruction");
     declare_input(e, mode, 1, type);
     declare_input(e, mode, 2, type);
     emit(e, "_Bool holds = %s, fails = !holds;", take_comparison(e, type));

@@ -79,6 +79,7 @@ static const struct formula {
 
     /* The .approx forms are computed in full, which is within their bounds. */
     {"mul", FLOAT, "ttt", "x1 * x2"},
+    {"fma.relu", FLOAT, "tttt", "x1 * x2 + x3 <= 0 ? 0 : x1 * x2 + x3"},
     {"fma", FLOAT, "tttt", "__builtin_fma$f(x1, x2, x3)"},
     {"mad", FLOAT, "tttt", "__builtin_fma$f(x1, x2, x3)"},
     {"div", FLOAT, "ttt", "x1 / x2"},
@@ -92,6 +93,8 @@ static const struct formula {
     {"tanh", FLOAT, "tt", "__builtin_tanh$f(x1)"},
     {"abs", FLOAT, "tt", "__builtin_fabs$f(x1)"},
     {"copysign", FLOAT, "ttt", "__builtin_copysign$f(x2, x1)"},
+    {"min.NaN", FLOAT, "ttt", "x1 != x1 || x2 != x2 ? x1 + x2 : float_min(x1, x2)"},
+    {"max.NaN", FLOAT, "ttt", "x1 != x1 || x2 != x2 ? x1 + x2 : float_max(x1, x2)"},
     {"min", FLOAT, "ttt", "float_min(x1, x2)"},
     {"max", FLOAT, "ttt", "float_max(x1, x2)"},
     {"testp.finite", FLOAT, "pt", "__builtin_isfinite(x1)"},
@@ -179,12 +182,39 @@ static const char *expand(struct emitter *e, const char *formula, const struct p
     return formula;
 }
 
+const char *for_each_half(struct emitter *e, const struct ptx_type *half, const char *formula,
+                          const char *const names[], const char *const pairs[])
+{
+    emit(e, "u32 both = 0; for (u32 shift = 0; shift < 32; shift += 16) {");
+    for (unsigned i = 0; names[i]; i++)
+        emit(e, "f64 %s = from_%s(%s >> shift);", names[i], half->name, pairs[i]);
+    emit(e, "both |= (u32)%s << shift; }", to_bits(e, half, formula));
+    return "both";
+}
+
+static void emit_pair(struct emitter *e, const struct formula *row, const struct ptx_type *half)
+{
+    const char *names[] = {"x1", "x2", "x3", NULL}, *pairs[COUNT_OF(names)];
+    const char *formula = expand(e, row->formula, half);
+    struct float_mode mode = take_float_mode(e);
+    size_t count = strlen(row->signature) - 1;
+
+    if (mode.rounding || strspn(row->signature, "t") != count + 1)
+        refuse(e, "softgpu lacks this form of the instruction");
+    names[count] = NULL;
+    for (unsigned i = 0; i < count; i++)
+        pairs[i] = source(e, i + 1, U32);
+    if (mode.saturate)
+        formula = text(e, "saturate(%s)", formula);
+    assign(e, operand(e, 0), U32, for_each_half(e, half, formula, names, pairs));
+}
+
 void emit_formula(struct emitter *e)
 {
-    const struct ptx_type *type = take_type(e);
+    const struct ptx_type *type = take_type(e), *half = ptx_half_of(type);
     const struct formula *row = formulas;
 
-    while (!(row->classes & type->class) || !matches(e, row->name)) {
+    while (!(row->classes & (half ? half : type)->class) || !matches(e, row->name)) {
         if (++row == formulas + COUNT_OF(formulas)) {
             refuse(e, "softgpu lacks this instruction");
             return;
@@ -192,6 +222,10 @@ void emit_formula(struct emitter *e)
     }
     if (strlen(row->signature) != e->statement->operand_count)
         refuse(e, "softgpu lacks it with this number of operands");
+    if (half) {
+        emit_pair(e, row, half);
+        return;
+    }
 
     struct float_mode mode = type->class == PTX_FLOAT ? take_float_mode(e) : (struct float_mode){0};
     for (unsigned i = 1; row->signature[i]; i++)

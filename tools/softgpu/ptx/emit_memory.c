@@ -1,7 +1,5 @@
-/* Loads, stores, atomics, fences and conversions of addresses. */
+/* Loads, stores, fences and conversions of addresses. */
 #include "tools/softgpu/ptx/emit.h"
-
-#include <string.h>
 
 /* As the prelude's WINDOW_OF_ macros spell them. */
 static const char *const windows[] = {
@@ -9,7 +7,7 @@ static const char *const windows[] = {
     [PTX_LOCAL] = "local",    [PTX_KERNEL_PARAMETER] = "param", [PTX_CALL_PARAMETER] = "local",
 };
 
-static enum ptx_space take_space(struct emitter *e)
+enum ptx_space take_space(struct emitter *e)
 {
     if (TAKE_ANY(e, "global", "const"))
         return PTX_GLOBAL;
@@ -23,11 +21,13 @@ static enum ptx_space take_space(struct emitter *e)
 }
 
 /* One processor's caches are coherent with another's, so scopes and cache hints change nothing. */
-static void take_hints(struct emitter *e)
+void take_hints(struct emitter *e)
 {
-    TAKE_ANY(e, "cta", "gpu", "sys");
+    TAKE_ANY(e, "cta", "cluster", "gpu", "sys");
     while (TAKE_ANY(e, "weak", "nc", "ca", "cs", "lu", "wb", "wt", "L1::evict_first",
-                    "L1::evict_last", "L1::no_allocate", "L2::64B", "L2::128B", "L2::256B"))
+                    "L1::evict_last", "L1::no_allocate", "L2::64B", "L2::128B", "L2::256B",
+                    "L2::cache_hint", "L2::evict_last", "L2::evict_normal", "L1::evict_normal",
+                    "L1::evict_unchanged", "mmio"))
         continue;
 }
 
@@ -42,8 +42,7 @@ static const char *take_order(struct emitter *e)
     return TAKE_ANY(e, "relaxed", "volatile", "cv", "cg") ? "__ATOMIC_RELAXED" : NULL;
 }
 
-static const char *address_of(struct emitter *e, const struct ptx_operand *address,
-                              enum ptx_space space)
+const char *address_of(struct emitter *e, const struct ptx_operand *address, enum ptx_space space)
 {
     const char *value = value_of(e, address, U64);
 
@@ -53,8 +52,8 @@ static const char *address_of(struct emitter *e, const struct ptx_operand *addre
     return space == PTX_SHARED ? text(e, "(u32)%s", value) : value;
 }
 
-static const char *generic_address_of(struct emitter *e, const struct ptx_operand *address,
-                                      enum ptx_space space)
+const char *generic_address_of(struct emitter *e, const struct ptx_operand *address,
+                               enum ptx_space space)
 {
     const struct ptx_variable *variable = variable_of(e, address);
 
@@ -89,6 +88,18 @@ static void locate(struct emitter *e, const struct ptx_operand *address, unsigne
              order);
 }
 
+unsigned take_vector(struct emitter *e)
+{
+    const char *vector = TAKE_ANY(e, "v2", "v4", "v8");
+
+    return vector ? (unsigned)(vector[1] - '0') : 1;
+}
+
+const struct ptx_operand *first_element(const struct ptx_operand *data)
+{
+    return data->kind == PTX_LIST ? data->items : data;
+}
+
 /* A load or a store. Elements move as integers, so that no bit of a NaN changes. */
 struct access {
     const struct ptx_type *type, *element;
@@ -103,10 +114,8 @@ static struct access begin_access(struct emitter *e, unsigned data, unsigned add
     struct access access = {
         .type = take_type(e),
         .order = take_order(e),
-        .first = list->kind == PTX_LIST ? list->items : list,
-        .count = take(e, "v2")   ? 2
-                 : take(e, "v4") ? 4
-                                 : 1,
+        .first = first_element(list),
+        .count = take_vector(e),
     };
 
     access.element =
@@ -128,8 +137,9 @@ static void emit_load(struct emitter *e)
     for (unsigned i = 0; i < access.count; i++, item = item->next) {
         const char *at = text(e, "(%s *)p + %u", access.element->c_name, i);
         assign(e, item, access.element,
-               access.order ? text(e, "__atomic_load_n(%s, %s)", at, access.order)
-                            : text(e, "*(%s)", at));
+               !access.order              ? text(e, "*(%s)", at)
+               : access.type->bits == 128 ? "load_wide(b, p)"
+                                          : text(e, "__atomic_load_n(%s, %s)", at, access.order));
     }
     if (access.order)
         emit_poll(e);
@@ -143,69 +153,39 @@ static void emit_store(struct emitter *e)
     for (unsigned i = 0; i < access.count; i++, item = item->next) {
         const char *at = text(e, "(%s *)p + %u", access.element->c_name, i);
         const char *bits = bits_of(e, item, access.type);
-        if (access.order)
+        if (access.order && access.type->bits == 128)
+            emit(e, "store_wide(b, p, %s);", bits);
+        else if (access.order)
             emit(e, "__atomic_store_n(%s, %s, %s);", at, bits, access.order);
         else
             emit(e, "*(%s) = %s;", at, bits);
     }
 }
 
-/* The new value, from the old one and the sources x and y. */
-static const char *take_update(struct emitter *e)
+/* What is left is undefined. Here it is the same in every run, and unlikely to be what was there.
+ */
+static void emit_discard(struct emitter *e)
 {
-    static const struct {
-        const char *name, *value;
-    } updates[] = {
-        {"add", "old + x"},
-        {"and", "old & x"},
-        {"or", "old | x"},
-        {"xor", "old ^ x"},
-        {"min", "old < x ? old : x"},
-        {"max", "old > x ? old : x"},
-        {"inc", "old >= x ? 0 : old + 1"},
-        {"dec", "old == 0 || old > x ? x : old - 1"},
-        {"exch", "x"},
-        {"cas", "old == x ? y : old"},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(updates); i++)
-        if (take(e, updates[i].name))
-            return updates[i].value;
-    refuse(e, "softgpu lacks this instruction");
-    return "old";
+    take(e, "L2");
+    emit(e, "u64 at = %s; need_alignment(b, at, 128);",
+         address_of(e, operand(e, 0), take_space(e)));
+    emit(e, "for (u32 i = 0; i < 128; i += 16) __builtin_memset(global_at(b, d, at + i, 4), 0xdc, "
+            "16);");
 }
 
-/* Leaves the value that was replaced in `old`. */
-static const struct ptx_type *emit_update(struct emitter *e, unsigned address)
+static void emit_prefetch(struct emitter *e)
 {
-    const struct ptx_type *type = take_type(e);
-    const char *update = take_update(e);
-
+    take_space(e);
     take_hints(e);
-    TAKE_ANY(e, "relaxed", "acquire", "release", "acq_rel");
-    emit(e, "u%u *p = (void *)atomic_at(b, stack, %s, %d), seen = *p;", type->bits,
-         generic_address_of(e, operand(e, address), take_space(e)), __builtin_ctz(type->bits) - 3);
-    emit(e, "%s old, x = %s, y = %s;", type->c_name, source(e, address + 1, type),
-         strchr(update, 'y') ? source(e, address + 2, type) : "0");
-    emit(e, "do old = %s;", from_bits(e, type, "seen"));
-    emit(e, "while (!__atomic_compare_exchange_n(p, &seen, %s, 1, %s));", to_bits(e, type, update),
-         "__ATOMIC_SEQ_CST, __ATOMIC_RELAXED");
-    return type;
-}
-
-static void emit_atomic(struct emitter *e)
-{
-    assign(e, operand(e, 0), emit_update(e, 1), "old");
-    emit_poll(e);
-}
-
-static void emit_reduction(struct emitter *e)
-{
-    emit_update(e, 0);
+    TAKE_ANY(e, "L1", "L2");
 }
 
 static void emit_fence(struct emitter *e)
 {
+    if (take(e, "proxy") && take(e, "async")) {
+        take_space(e);
+        return;
+    }
     TAKE_ANY(e, "sc", "acq_rel", "acquire", "release");
     /* A block's threads share one host thread. */
     bool within_block = !TAKE_ANY(e, "gl", "gpu", "sys") && take(e, "cta");
@@ -231,8 +211,9 @@ const struct instruction memory_instructions[] = {
     {"ld", emit_load},
     {"ldu", emit_load},
     {"st", emit_store},
-    {"atom", emit_atomic},
-    {"red", emit_reduction},
+    {"cp", emit_copy},
+    {"discard", emit_discard},
+    {"prefetch", emit_prefetch},
     {"fence", emit_fence},
     {"membar", emit_fence},
     {"cvta", emit_convert_address},

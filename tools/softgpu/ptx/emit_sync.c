@@ -71,6 +71,62 @@ static void emit_vote(struct emitter *e)
     assign(e, operand(e, 0), take_type(e), result);
 }
 
+static void emit_warp_reduction(struct emitter *e)
+{
+    const struct ptx_type *type = take_type(e);
+    const char *update = take_update(e, type);
+
+    take(e, "sync");
+    meet_warp(e, source(e, 2, U32), source(e, 1, U32));
+    emit(e, "%s old = t->value; FOR_EACH_PARTNER(t, lane) if (lane != lane_of(t)) {", type->c_name);
+    emit(e, "%s x = t->exchange->values[lane]; old = %s; }", type->c_name, update);
+    assign(e, operand(e, 0), type, "old");
+}
+
+static void emit_match(struct emitter *e)
+{
+    const struct ptx_operand *to = operand(e, 0);
+    bool all = !take(e, "any") && take(e, "all");
+
+    take(e, "sync");
+    meet_warp(e, source(e, 2, U32), source(e, 1, take_type(e)));
+    emit(e, "u32 equal = 0, others = 0; FOR_EACH_PARTNER(t, lane)");
+    emit(e, "*(t->exchange->values[lane] == t->value ? &equal : &others) |= 1u << lane;");
+    assign(e, first_element(to), U32, all ? "others ? 0 : equal" : "equal");
+    if (to->count == 2)
+        assign(e, to->items->next, PREDICATE, "!others");
+}
+
+/* The lanes meet again afterwards, so that none replaces its fragments while another reads them. */
+static void emit_matrix_product(struct emitter *e)
+{
+    static const char *const form[] = {"sync", "aligned", "m16n8k16", "row", "col",
+                                       "f32",  "f16",     "f16",      "f32"};
+    const struct ptx_type *single = ptx_type_named("f32");
+    const struct ptx_operand *item;
+    bool fits = operand(e, 0)->count == 4 && operand(e, 1)->count == 4 &&
+                operand(e, 2)->count == 2 && operand(e, 3)->count == 4;
+    unsigned index = 0;
+
+    for (size_t i = 0; i < COUNT_OF(form); i++)
+        fits &= take(e, form[i]);
+    if (!fits) {
+        refuse(e, "softgpu lacks this form of the instruction");
+        return;
+    }
+    for (unsigned factor = 1; factor <= 2; factor++)
+        for (item = operand(e, factor)->items; item; item = item->next)
+            emit(e, "t->fragments[%u] = %s;", index++, value_of(e, item, U32));
+    meet_warp(e, "~0u", "0");
+    emit(e, "if (~t->exchange->present) b->fault(b, FAULT_SYNC, 0);");
+    for (index = 0, item = operand(e, 3)->items; item; item = item->next, index++)
+        emit(e, "f32 sum%u = multiply_fragments(t, %u, %s);", index, index,
+             value_of(e, item, single));
+    for (index = 0, item = operand(e, 0)->items; item; item = item->next, index++)
+        assign(e, item, single, text(e, "sum%u", index));
+    meet_warp(e, "~0u", "0");
+}
+
 /* Lanes run one at a time, which a GPU is also free to do between warp operations. */
 static void emit_active_mask(struct emitter *e)
 {
@@ -84,11 +140,9 @@ static void emit_sleep(struct emitter *e)
 }
 
 const struct instruction sync_instructions[] = {
-    {"bar", emit_barrier},
-    {"barrier", emit_barrier},
-    {"shfl", emit_shuffle},
-    {"vote", emit_vote},
-    {"activemask", emit_active_mask},
-    {"nanosleep", emit_sleep},
-    {0},
+    {"bar", emit_barrier},          {"barrier", emit_barrier},
+    {"shfl", emit_shuffle},         {"vote", emit_vote},
+    {"redux", emit_warp_reduction}, {"match", emit_match},
+    {"mma", emit_matrix_product},   {"activemask", emit_active_mask},
+    {"nanosleep", emit_sleep},      {0},
 };

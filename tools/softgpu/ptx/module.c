@@ -14,7 +14,8 @@ static const struct ptx_type types[] = {
     {"s16", PTX_SIGNED, 16, "s16"},      {"s32", PTX_SIGNED, 32, "s32"},
     {"s64", PTX_SIGNED, 64, "s64"},      {"f16", PTX_FLOAT, 16, "f64"},
     {"bf16", PTX_FLOAT, 16, "f64"},      {"f32", PTX_FLOAT, 32, "f32"},
-    {"f64", PTX_FLOAT, 64, "f64"},
+    {"f64", PTX_FLOAT, 64, "f64"},       {"b128", PTX_BITS, 128, "u128"},
+    {"f16x2", PTX_PAIR, 32, "u32"},      {"bf16x2", PTX_PAIR, 32, "u32"},
 };
 
 const struct ptx_type *ptx_type_named(const char *name)
@@ -31,6 +32,11 @@ const struct ptx_type *ptx_type_of(enum ptx_class class, unsigned bits)
         if (types[i].class == class && types[i].bits == bits)
             return &types[i];
     return NULL;
+}
+
+const struct ptx_type *ptx_half_of(const struct ptx_type *pair)
+{
+    return pair->class == PTX_PAIR ? ptx_type_named(pair->name[0] == 'b' ? "bf16" : "f16") : NULL;
 }
 
 struct ptx_function *ptx_find_function(const struct ptx_module *module, const char *name)

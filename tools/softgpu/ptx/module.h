@@ -20,6 +20,7 @@ enum ptx_class {
     PTX_SIGNED = 4,
     PTX_FLOAT = 8,
     PTX_PREDICATE = 16,
+    PTX_PAIR = 32, /* of halves */
 };
 
 struct ptx_type {
@@ -50,6 +51,7 @@ struct ptx_variable {
     unsigned id;    /* registers count from 0 in their function, shared variables in their module */
     uint64_t bytes, alignment;
     uint64_t offset; /* among the module's globals, in the kernel's parameters, or in the frame */
+    bool is_result;  /* of its function */
 };
 
 /* One element of a global's initial value: a number, plus the address of `symbol` if any. */
@@ -134,6 +136,7 @@ void ptx_module_free(struct ptx_module *module);
 /* Each returns NULL if there is no such thing. */
 const struct ptx_type *ptx_type_named(const char *name);
 const struct ptx_type *ptx_type_of(enum ptx_class class, unsigned bits);
+const struct ptx_type *ptx_half_of(const struct ptx_type *pair);
 struct ptx_function *ptx_find_function(const struct ptx_module *module, const char *name);
 const struct ptx_label *ptx_find_label(const struct ptx_scope *scope, const char *name);
 

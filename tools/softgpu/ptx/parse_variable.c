@@ -165,13 +165,22 @@ bool parse_declaration(struct parser *parser, bool external)
     return true;
 }
 
-void parse_parameter(struct parser *parser)
+/* A parameter that is a register travels through a place in the frame, like any other. */
+struct ptx_variable *parse_parameter(struct parser *parser)
 {
     struct ptx_function *function = parser->function;
+    enum ptx_space space = function->is_kernel ? PTX_KERNEL_PARAMETER : PTX_CALL_PARAMETER;
 
-    lexer_expect(&parser->lexer, ".param");
-    struct ptx_variable common =
-        parse_attributes(parser, function->is_kernel ? PTX_KERNEL_PARAMETER : PTX_CALL_PARAMETER);
-    function->parameters = parse_name(parser, &common);
+    if (!function->is_kernel && lexer_accept(&parser->lexer, ".reg"))
+        space = PTX_REGISTER;
+    else
+        lexer_expect(&parser->lexer, ".param");
+
+    struct ptx_variable common = parse_attributes(parser, space);
+    struct ptx_variable *parameter = parse_name(parser, &common);
+    if (space == PTX_REGISTER)
+        parameter->offset = reserve(&function->frame_bytes, parameter->bytes, PTX_FRAME_ALIGNMENT);
+    function->parameters = parameter;
     function->parameter_count++;
+    return parameter;
 }

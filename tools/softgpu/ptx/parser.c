@@ -110,14 +110,14 @@ static void parse_body(struct parser *parser)
     }
 }
 
-static void parse_parameters(struct parser *parser)
+static void parse_parameters(struct parser *parser, bool are_results)
 {
     if (!lexer_accept(&parser->lexer, "("))
         return;
     for (bool first = true; lexer_before(&parser->lexer, ")"); first = false) {
         if (!first)
             lexer_expect(&parser->lexer, ",");
-        parse_parameter(parser);
+        parse_parameter(parser)->is_result = are_results;
     }
 }
 
@@ -165,9 +165,9 @@ static void parse_function(struct parser *parser, bool is_kernel)
     parser->function->frame_bytes = PTX_FRAME_HEADER;
     open_scope(parser);
     if (!is_kernel)
-        parse_parameters(parser);
+        parse_parameters(parser, true);
     parser->function->name = lexer_take(&parser->lexer, TOKEN_NAME);
-    parse_parameters(parser);
+    parse_parameters(parser, false);
     parse_tuning(parser);
     parser->function = enter_function(parser->module, parser->function);
     if (!lexer_accept(&parser->lexer, ";")) {

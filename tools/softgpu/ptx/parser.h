@@ -22,6 +22,6 @@ unsigned parse_quantity(struct parser *parser);
 
 /* parse_variable.c: a whole declaration, or false if none starts here; and one parameter. */
 bool parse_declaration(struct parser *parser, bool external);
-void parse_parameter(struct parser *parser);
+struct ptx_variable *parse_parameter(struct parser *parser);
 
 #endif

@@ -28,7 +28,8 @@ struct totals {
 static void emit_instruction(struct emitter *e)
 {
     static const struct instruction *const families[] = {convert_instructions, memory_instructions,
-                                                         control_instructions, sync_instructions};
+                                                         control_instructions, sync_instructions,
+                                                         update_instructions};
 
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         for (const struct instruction *row = families[i]; row->opcode; row++) {
@@ -68,7 +69,7 @@ static uint64_t declare_registers(struct emitter *e, FILE *out, const bool *kept
     for (unsigned id = 0; id < e->function->register_count; id++) {
         const struct ptx_type *type = e->registers[id];
         if (type && kept[id]) {
-            unsigned size = type->bits == 64 ? 8 : 4;
+            unsigned size = type->bits > 32 ? type->bits / 8 : 4;
             bytes = round_up(bytes, size) + size;
             fprintf(out, "#define r%u (*(%s *)(frame + %" PRIu64 "))\n", id, register_c_type(type),
                     bytes - size);
@@ -121,10 +122,12 @@ static void translate_function(struct emitter *e, FILE *out, const struct ptx_fu
     e->registers = arena_allocate(&e->arena, function->register_count * sizeof(void *));
     e->labels = arena_allocate(&e->arena, function->label_count * sizeof(*e->labels));
     e->pauses = e->polls = 0;
+    emit_register_parameters(e, false);
     for (const struct ptx_statement *at = function->body; at && !e->failed; at = at->next) {
         emit_statement(e, at);
         totals->statements++;
     }
+    emit_register_parameters(e, true);
     fclose(e->out);
     write_function(e, out, must_have(body), totals);
     free(body);
