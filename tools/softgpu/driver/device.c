@@ -83,3 +83,12 @@ ENTRY(INITIALIZED, cuDeviceGetAttribute, , 2000,
         return CUDA_ERROR_INVALID_VALUE;
     return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(value, attributes[attribute]);
 }
+
+ENTRY(INITIALIZED, cuDeviceComputeCapability, , 2000, (int *major, int *minor, CUdevice ordinal),
+      (major, minor, ordinal))
+{
+    CUresult result =
+        do_cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal);
+
+    return result ? result : GIVE(minor, COMPUTE_CAPABILITY % 10);
+}
