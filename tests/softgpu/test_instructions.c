@@ -80,6 +80,7 @@ static const char outline[] =
       "isspacep.global p, y0; selp.u32 x1, 1, 0, p; isspacep.shared p, y0; selp.u32 x2, 1, 0, p;" \
       "ld.const.u32 x3, [table + 4];" KEEP,                                                       \
       ((uint32_t[]){1, 0, 1, 7})[i % 4])                                                          \
+    X(element, "mov.u32 x1, staged[3]; ld.shared.u32 x0, [x1];" KEEP_FIRST, 3)                    \
     X(reduction,                                                                                  \
       "redux.sync.add.u32 x0, lane, -1; sub.s32 x1, 3, lane; redux.sync.min.s32 x1, x1, -1;"      \
       "redux.sync.or.b32 x2, x2, -1; redux.sync.max.u32 x3, x3, -1;" KEEP,                        \

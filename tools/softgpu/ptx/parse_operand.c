@@ -45,6 +45,18 @@ unsigned parse_quantity(struct parser *parser)
     return 0;
 }
 
+/* The offset in bytes that follows an array's name, as in table[3]. */
+static uint64_t parse_index(struct parser *parser, const char *name)
+{
+    const struct ptx_variable *array = ptx_find_variable(parser->scope, name, NULL);
+    uint64_t index = parse_quantity(parser);
+
+    if (!array || array->space == PTX_REGISTER)
+        lexer_fail(&parser->lexer, "an array before the index");
+    lexer_expect(&parser->lexer, "]");
+    return array ? index * array->type->bits / 8 : 0;
+}
+
 struct ptx_operand *parse_scalar(struct parser *parser)
 {
     struct lexer *lexer = &parser->lexer;
@@ -59,7 +71,9 @@ struct ptx_operand *parse_scalar(struct parser *parser)
     if (lexer->kind == TOKEN_DIRECTIVE)
         operand->name =
             arena_print(lexer->arena, "%s.%s", operand->name, lexer_take(lexer, TOKEN_DIRECTIVE));
-    if (lexer_accept(lexer, "+") || lexer_at(lexer, "-"))
+    if (lexer_accept(lexer, "["))
+        operand->value = parse_index(parser, operand->name);
+    else if (lexer_accept(lexer, "+") || lexer_at(lexer, "-"))
         parse_literal(parser, operand);
     operand->kind = PTX_NAME;
     return operand;
