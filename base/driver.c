@@ -18,9 +18,13 @@ static void load(void)
         const char *name;
         int version;
         void *slot;
+        bool required;
     } entries[] = {
-#define X(name, version) {"cu" #name, version, &cu.name},
+#define X(name, version) {"cu" #name, version, &cu.name, true},
         DRIVER_ENTRY_POINTS(X)
+#undef X
+#define X(name, version) {"cu" #name, version, &cu.name, false},
+            DRIVER_OPTIONAL_ENTRY_POINTS(X)
 #undef X
     };
 
@@ -38,7 +42,7 @@ static void load(void)
         void *function = NULL;
         resolve(entries[i].name, &function, entries[i].version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                 NULL);
-        if (!function) {
+        if (!function && entries[i].required) {
             snprintf(failure, sizeof failure, "the CUDA driver lacks %s", entries[i].name);
             return;
         }

@@ -49,14 +49,32 @@
     X(LaunchKernel, 4000)             \
     X(ThreadExchangeStreamCaptureMode, 10010)
 
+/* We can do without these, which are NULL if the driver lacks them. */
+#define DRIVER_OPTIONAL_ENTRY_POINTS(X)    \
+    X(PointerGetAttributes, 7000)          \
+    X(Array3DGetDescriptor, 3020)          \
+    X(GraphGetNodes, 10000)                \
+    X(GraphNodeGetType, 10000)             \
+    X(GraphKernelNodeGetParams, 12000)     \
+    X(GraphKernelNodeGetAttribute, 11000)  \
+    X(GraphMemcpyNodeGetParams, 10000)     \
+    X(GraphMemsetNodeGetParams, 10000)     \
+    X(GraphBatchMemOpNodeGetParams, 11070) \
+    X(GraphChildGraphNodeGetGraph, 10000)  \
+    X(GraphMemAllocNodeGetParams, 11040)   \
+    X(GraphMemFreeNodeGetParams, 11040)
+
 struct driver {
 #define X(name, version) PFN_cu##name##_v##version name;
     DRIVER_ENTRY_POINTS(X)
+    DRIVER_OPTIONAL_ENTRY_POINTS(X)
 #undef X
 };
 
 /* Valid once driver_load has succeeded: cu.MemAlloc(...) is cuMemAlloc(...). */
 extern struct driver cu;
+
+#define CALL_OPTIONAL(name, ...) (cu.name ? cu.name(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
 
 int driver_load(void);
 

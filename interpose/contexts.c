@@ -6,6 +6,7 @@
 #include "base/driver.h"
 #include "interpose/bindings.h"
 #include "interpose/code/kernels.h"
+#include "interpose/memory/allocations.h"
 #include "interpose/streams.h"
 #include "interpose/trace.h"
 
@@ -145,6 +146,7 @@ static void forget(struct context *context)
     if (!context || atomic_exchange(&context->destroyed, true))
         return;
     kernels_forget_context(context);
+    allocations_forget_context(context);
     streams_forget_context(context);
     bindings_forget_context(context);
 }

@@ -12,6 +12,11 @@
 /* The table points to these, which CUDA 12.0 does not declare. */
 struct CUgreenCtx_st;
 struct CUgraphEdgeData_st;
+struct CUgraphNodeParams_st;
+struct CUmulticastObjectProp_st;
+struct CUmemcpyAttributes_st;
+struct CUDA_MEMCPY3D_BATCH_OP_st;
+struct CUmemDecompressParams_st;
 struct CUcheckpointLockArgs_st;
 struct CUcheckpointCheckpointArgs_st;
 

@@ -3,6 +3,8 @@ interpose_sources = files(
   'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c', 'streams.c',
   'trace.c', 'turnstile.c')
 subdir('code')
+subdir('graphs')
+subdir('memory')
 subdir('image')
 interpose_sources += image_sources
 interpose_sources += files('attachment.c', 'imports.c', 'strangers.c')

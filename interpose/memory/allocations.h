@@ -13,11 +13,17 @@ struct allocation {
     char name[CONCORDIA_NAME_MAX + 1]; /* never given twice, and the same from run to run */
 };
 
-/* A copy of the list, for the caller to free. */
+/* A copy of the list, for the caller to free. It is true only while the turnstile is closed. */
 int allocations_list(const struct context *context, struct allocation **list, size_t *count);
+
+/* Moves whenever any context's list may have changed. Read it before the list. */
+uint64_t allocations_version(void);
 
 /* Whether the whole range lies in such memory, so that every write to it can be seen. */
 bool allocations_cover(const struct context *context, CUdeviceptr address, uint64_t bytes);
+
+/* Whether any of the range is memory that the hooks have seen, whether or not it can be logged. */
+bool allocations_overlap(CUdeviceptr address, uint64_t bytes);
 
 /* Living memory that cannot be logged, one line for each kind and the call that made it. */
 struct unprotected {

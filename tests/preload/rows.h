@@ -21,14 +21,19 @@ static const struct row {
 /* The rows before this one are cuGetProcAddress, which has no hook. */
 #define FIRST_HOOK ENTRY_Init
 
-/* Every argument points to zeros; there are enough of them for a 64-byte handle on the stack. */
-__attribute__((no_sanitize("undefined"))) static inline CUresult call_any(void *function)
+/* Every argument is `a`; there are enough of them for a 64-byte handle on the stack. */
+__attribute__((no_sanitize("undefined"))) static inline CUresult call_with(void *function, void *a)
+{
+    typedef void *z;
+    CUresult (*any)(z, z, z, z, z, z, z, z, z, z, z, z, z, z) = function;
+    return any(a, a, a, a, a, a, a, a, a, a, a, a, a, a);
+}
+
+/* Every argument points to zeros. */
+static inline CUresult call_any(void *function)
 {
     static uint64_t zeros[32];
-    typedef uint64_t *z;
-    CUresult (*any)(z, z, z, z, z, z, z, z, z, z, z, z, z, z) = function;
-    z a = zeros;
-    return any(a, a, a, a, a, a, a, a, a, a, a, a, a, a);
+    return call_with(function, zeros);
 }
 
 #endif

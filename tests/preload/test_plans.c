@@ -15,14 +15,29 @@
 #define THREADS 4
 
 /* The calls that may wait for every kernel, by the start of their names. */
-static const char *const always_parked[] = {
-    "cuCtx",           "cuDevice",         "cuGreenCtx",
-    "cuStreamCreate",  "cuCheckpoint",     "cuMem",
-    "cuArrayDestroy",  "cuMipmappedArray", "cuIpc",
-    "cuModuleLoad",    "cuLibraryLoad",    "cuModuleUnload",
-    "cuLibraryUnload", "cuGraphAdd",       "cuGraphInstantiate",
-    "cuGraphUpload",   "cuGraphDestroy",   "cuGraphExecDestroy",
-    "cuFuncSet",       "cuKernelSet",      "cuLaunchCooperative"};
+static const char *const always_parked[] = {"cuCtx",
+                                            "cuDevice",
+                                            "cuGreenCtx",
+                                            "cuStreamCreate",
+                                            "cuCheckpoint",
+                                            "cuMem",
+                                            "cuArrayDestroy",
+                                            "cuMipmappedArray",
+                                            "cuIpc",
+                                            "cuModuleLoad",
+                                            "cuLibraryLoad",
+                                            "cuModuleUnload",
+                                            "cuLibraryUnload",
+                                            "cuGraphAdd",
+                                            "cuGraphInstantiate",
+                                            "cuGraphUpload",
+                                            "cuGraphDestroy",
+                                            "cuGraphExecDestroy",
+                                            "cuFuncSet",
+                                            "cuKernelSet",
+                                            "cuLaunchCooperative",
+                                            "cuMulticast",
+                                            "cuDestroyExternalMemory"};
 static const char *const never_parked[] = {"cuInit",
                                            "cuDevicePrimaryCtxRetain",
                                            "cuCtxFromGreenCtx",
@@ -35,6 +50,14 @@ static const char *const never_parked[] = {"cuInit",
                                            "cuEvent",
                                            "cuLaunchHostFunc",
                                            "cuGraphKernelNodeSetAttribute"};
+/* Of the calls on memory and graphs, those that are not known to wait, by any part of their name.
+ */
+static const char *const memory_never_parked[] = {
+    "Async",     "cuMemcpy",    "Value",           "MemOp",        "cuMemCreate",
+    "cuMemMap",  "cuMemRetain", "cuMemRelease",    "ArrayCreate",  "Array3DCreate",
+    "Import",    "Export",      "GetMapped",       "cuIpcGet",     "cuMemGetHandle",
+    "cuPointer", "cuFlush",     "MulticastCreate", "MulticastAdd", "cuGraphExecUpdate",
+    "SetParams"};
 static const char *const loaders[] = {"cuModuleLoad", "cuLibraryLoad"};
 
 static _Thread_local int parks_held;
@@ -110,7 +133,12 @@ static void attach(void)
 
 static bool row_parks(enum entry entry)
 {
-    ck_assert_int_eq(call_any(route(entry, target)), outcome);
+    /* A pointer would be taken for the length of a list. */
+    bool takes_list = strstr(rows[entry].name, "Batch") && !strstr(rows[entry].name, "Graph");
+    if (takes_list || strstr(rows[entry].name, "SetAccess"))
+        ck_assert_int_eq(call_with(route(entry, target), NULL), outcome);
+    else
+        ck_assert_int_eq(call_any(route(entry, target)), outcome);
     ck_assert_int_eq(parks_held, 0);
     return was_parked;
 }
@@ -128,10 +156,19 @@ static bool starts_with_any(const char *name, const char *const *starts, size_t 
     return false;
 }
 
+static bool is_unparked_memory_call(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(memory_never_parked); i++)
+        if (strstr(name, memory_never_parked[i]))
+            return strcmp(name, "cuMemcpyDtoD") != 0 && strcmp(name, "cuLaunchGridAsync") != 0;
+    return false;
+}
+
 START_TEST(each_row_parks_always_or_at_first_or_never)
 {
     const char *name = rows[_i].name;
-    bool never = starts_with_any(name, never_parked, COUNT_OF(never_parked));
+    bool never = starts_with_any(name, never_parked, COUNT_OF(never_parked)) ||
+                 is_unparked_memory_call(name);
     bool always = !never && starts_with_any(name, always_parked, COUNT_OF(always_parked));
 
     outcome = CUDA_ERROR_OUT_OF_MEMORY;

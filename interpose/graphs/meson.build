@@ -1,0 +1,1 @@
+interpose_sources += files('effects.c', 'execs.c', 'graphs.c', 'walk.c')

@@ -1,0 +1,28 @@
+/* The plans and effects of interpose/table/copies.def that take more than a line. */
+#ifndef INTERPOSE_MEMORY_COPIES_H
+#define INTERPOSE_MEMORY_COPIES_H
+
+#include "interpose/contract.h"
+#include "interpose/memory/targets.h"
+#include "interpose/plan.h"
+
+/*
+ * For copies without a stream. Only one from a device to the host is sure to be done when it
+ * returns: any other may still be on its way, and an empty one waits for nothing.
+ */
+struct plan copies_to_host(CUstream stream, const void *to, size_t bytes);
+struct plan copies(CUstream stream, CUdeviceptr to, CUdeviceptr from, size_t bytes);
+struct plan copies_2d(CUstream stream, const CUDA_MEMCPY2D *copy);
+struct plan copies_3d(CUstream stream, const CUDA_MEMCPY3D *copy);
+
+/*
+ * For targets that may be the host's, which would only crowd the epoch's list. With unified
+ * addresses, even one that is declared to be the host's may turn out not to be.
+ */
+void copied_to(CUdeviceptr address, uint64_t bytes);
+void copied_to_each(const CUdeviceptr *addresses, const size_t *sizes, size_t count);
+
+void copied_3d_batch(const struct CUDA_MEMCPY3D_BATCH_OP_st *batch, size_t count);
+void operations_queued(const CUstreamBatchMemOpParams *operations, unsigned count);
+
+#endif

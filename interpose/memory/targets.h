@@ -1,0 +1,40 @@
+/* The bytes that a copy, a memset or a stream write changes. */
+#ifndef INTERPOSE_MEMORY_TARGETS_H
+#define INTERPOSE_MEMORY_TARGETS_H
+
+#include <cuda.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Slices of rows of `width` bytes. Zeroed, it is nothing. A sum that overflowed is UINT64_MAX. */
+struct target {
+    CUdeviceptr address;
+    uint64_t width, pitch, rows, slice_pitch, slices;
+};
+
+struct target target_of_elements(CUdeviceptr address, uint64_t count, uint64_t element_bytes);
+struct target target_of_rows(CUdeviceptr address, uint64_t pitch, uint64_t width,
+                             uint64_t element_bytes, uint64_t rows);
+struct target target_of_copy_2d(const CUDA_MEMCPY2D *copy);
+struct target target_of_copy_3d(const CUDA_MEMCPY3D *copy);
+struct target target_of_peer_copy(const CUDA_MEMCPY3D_PEER *copy);
+
+/* False: an operation that is newer than we are. */
+bool target_of_operation(const CUstreamBatchMemOpParams *operation, struct target *target);
+
+/* Tells trace.h, unless it is the host's, leaving out the gaps that are wide enough to hold a card.
+ */
+void target_written(struct target target);
+
+static inline uint64_t add_saturating(uint64_t a, uint64_t b)
+{
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t multiply_saturating(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+#endif
