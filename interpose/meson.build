@@ -11,8 +11,9 @@ interpose_sources += files('attachment.c', 'imports.c', 'strangers.c')
 
 # A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
 preload_lib = shared_library('concordia-preload',
-  'preload/dlsym.c', 'preload/dlsym_stub.c', 'preload/door_stubs.c', 'preload/doors.c',
-  'preload/loader.c', 'preload/names.c', 'preload/resolver.c', 'preload/runtime.c',
+  'preload/dlsym.c', 'preload/door_stubs.c', 'preload/doors.c', 'preload/loader.c',
+  'preload/loader_stubs.c', 'preload/names.c', 'preload/plugins.c', 'preload/resolver.c',
+  'preload/runtime.c',
   include_directories: project_inc,
   dependencies: [cuda_dep, dl_dep],
   gnu_symbol_visibility: 'hidden',

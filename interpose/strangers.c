@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "interpose/contract.h"
 #include "interpose/imports.h"
@@ -42,7 +43,7 @@ static bool note_if_stranger(const char *object, const char *symbol)
     if (!watched->is_stranger(symbol) || !imports_defined_by(DRIVER_SONAME, symbol))
         return false;
     snprintf(phrase, sizeof phrase, "%.128s is linked against %.64s, which is not hooked",
-             object[0] ? object : "the program", symbol);
+             object[0] ? basename(object) : "the program", symbol);
     const char *none = NULL;
     atomic_compare_exchange_strong(&watched->stranger_called, &none, phrase);
     return true;

@@ -31,19 +31,23 @@ static void note_stranger(const char *phrase)
         atomic_compare_exchange_strong(&shared.stranger_called, &none, phrase);
 }
 
-static void *leave_unwatched(const char *name, void *target)
+void note_unwatched(const char *why, const char *name)
 {
     static atomic_flag taken = ATOMIC_FLAG_INIT;
     static char phrase[PHRASE_BYTES];
+    /* The thread that took the phrase may not have finished, and we cannot wait for it. */
     if (atomic_flag_test_and_set(&taken)) {
-        /* The first thread may still be writing, and this one's caller must not overtake it. */
-        note_stranger("the program holds more of the driver's functions than can be watched");
-        return target;
+        note_stranger("some of the program's driver calls cannot be seen");
+        return;
     }
-    snprintf(phrase, sizeof phrase,
-             "the program holds more of the driver's functions than can be watched, such as %.64s",
-             name);
+    snprintf(phrase, sizeof phrase, "%s %.64s", why, name);
     note_stranger(phrase);
+}
+
+static void *leave_unwatched(const char *name, void *target)
+{
+    note_unwatched("the program holds more of the driver's functions than can be watched, such as",
+                   name);
     return target;
 }
 

@@ -43,20 +43,12 @@ struct link_map *own_object(void)
     return object_at(&shared);
 }
 
-static int next_dlclose(void *library)
+int next_dlclose(void *library)
 {
     static __typeof__(dlclose) *_Atomic function;
     if (!function)
         function = libc_dlsym()(RTLD_NEXT, "dlclose");
     return function(library);
-}
-
-/* The runtime reads what each object imports, and must not miss one that comes and goes. */
-__attribute__((visibility("default"))) int dlclose(void *handle)
-{
-    if (shared.before_unload)
-        shared.before_unload();
-    return next_dlclose(handle);
 }
 
 void *find_in_loaded(const char *path, const char *symbol)

@@ -66,6 +66,9 @@ extern char doors[][DOOR_BYTES] __attribute__((visibility("hidden")));
 void *door_to(enum entry entry, void *target);
 void *door_to_stranger(const char *name, int version, void *target);
 
+/* Some calls cannot be seen from now on, which counts as a stranger that was called. */
+void note_unwatched(const char *why, const char *name);
+
 /* For the stubs: where to jump, with the program's arguments, from an address within a door. */
 void *door_enter(uintptr_t address);
 
@@ -89,6 +92,8 @@ typedef void *dlsym_function(void *handle, const char *name);
 dlsym_function *libc_dlsym(void);
 dlsym_function *next_dlsym(void);
 
+int next_dlclose(void *library);
+
 /* The loaded object that holds `address`, or NULL; and this library. */
 struct link_map *object_at(const void *address);
 struct link_map *own_object(void);
@@ -98,14 +103,15 @@ void *find_in_loaded(const char *path, const char *symbol);
 
 bool driver_has_function(const char *symbol);
 
-/* ---- dlsym.c, for the stub in dlsym_stub.c ---- */
+/* ---- dlsym.c and plugins.c, for loader_stubs.c ---- */
 
 /* Returned in two registers. The stub jumps to `pass_to`, or returns `answer` if that is NULL. */
 struct verdict {
-    dlsym_function *pass_to;
+    void *pass_to;
     void *answer;
 };
 
 struct verdict dlsym_judge(void *handle, const char *name, const void *caller);
+struct verdict dlopen_judge(const char *path, int flags, const void *caller);
 
 #endif

@@ -47,7 +47,10 @@ static void look_up_in(const char *scope, void *handle, __typeof__(plugin_dlsym)
     static const char *const symbols[] = {"cuInit",
                                           "cuMemFree_v2",
                                           "cuGetProcAddress_v2",
-                                          "cuMemGetInfo_v2",
+                                          "cuGetErrorName",
+                                          "cuMockStranger",
+                                          "cuMockVariable",
+                                          "cuFileRead",
                                           "cuserid",
                                           "curl_easy_init",
                                           "cu",
@@ -83,6 +86,16 @@ static void lookups(void)
     look_up_in("plug-in's default", RTLD_DEFAULT, dlsym(plugin, "plugin_dlsym"));
     look_up_in("plug-in's next", RTLD_NEXT, dlsym(plugin, "plugin_dlsym"));
     look_everywhere();
+
+    /* Only from the plug-in does this name lead to the mocks. */
+    void *beside;
+    ((__typeof__(plugin_dlopen) *)dlsym(plugin, "plugin_dlopen"))("$ORIGIN/liblookalikes.so",
+                                                                  &beside);
+    if (!beside)
+        exit(EXIT_FAILURE);
+    look_up_in("lookalikes", beside, own_dlsym);
+    printf("closed: %d\n", dlclose(beside));
+
     open_mock("libcuda.so.1", RTLD_GLOBAL);
     look_everywhere();
 }

@@ -3,29 +3,42 @@
 # Usage: guest.sh CASE PRELOAD CLIENT MOCKS
 set -eu
 case=$1 preload=$2 client=$3 mocks=$4
+driver_path=${LD_LIBRARY_PATH:-} server=${client%/*}/server
 unset LD_LIBRARY_PATH CONCORDIA_STRICT
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=tests/preload/common.sh
+. "${0%/*}/common.sh"
 
-# expect TEXT COMMAND...: the command succeeds, and prints just that on its two streams.
-expect() {
-    printf '%s\n' "$1" >"$scratch/expected"
-    shift
-    "$@" >"$scratch/printed" 2>&1 || echo "exit status $?" >>"$scratch/printed"
-    diff -u "$scratch/expected" "$scratch/printed" || {
-        echo "FAIL: $*"
-        exit 1
-    }
-}
+# Whatever the runtime may make is made here.
+mkdir "$scratch/home"
+export CONCORDIA_STORE="$scratch/home/store"
 
-# unchanged LAST_LINE COMMAND...: the preload makes no difference to a command that ends so.
+# unchanged LAST_LINE COMMAND...: the preload makes no difference to a command that ends so, whether
+# it is alone or on either side of another library that hooks dlsym.
 unchanged() {
     last_line=$1
     shift
-    "$@" >"$scratch/alone" 2>&1
-    expect "$last_line" tail -n 1 "$scratch/alone"
-    expect "$(cat "$scratch/alone")" env LD_PRELOAD="$preload" "$@"
+    for other in "$mocks/librival.so" ''; do
+        env LD_PRELOAD="$other" "$@" >"$scratch/alone" 2>&1
+        expect "$last_line" tail -n 1 "$scratch/alone"
+        for libraries in "$preload${other:+:$other}" ${other:+"$other:$preload"}; do
+            rm -rf "$scratch"/home/*
+            expect "$(cat "$scratch/alone")" env LD_PRELOAD="$libraries" "$@"
+        done
+    done
+}
+
+# inert LAST_LINE COMMAND...: the same for a command that stays off the GPU, and it leaves no file.
+inert() {
+    last_line=$1
+    shift
+    unchanged "$last_line" env HOME="$scratch/home" XDG_CACHE_HOME="$scratch/home" "$@"
+    expect "$scratch/home" find "$scratch/home"
+}
+
+use_driver() {
+    export LD_LIBRARY_PATH="$driver_path" CONCORDIA_EVERY=1 CONCORDIA_STORE_SIZE=64M
+    export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
 }
 
 # Copies the preload to the scratch folder's lib/, where it finds only the runtime that we choose.
@@ -33,10 +46,6 @@ move_preload() {
     mkdir "$scratch/lib"
     cp "$preload" "$scratch/lib/preload.so"
     preload=$scratch/lib/preload.so
-}
-
-lines() {
-    printf '%s\n' "$@"
 }
 
 needed() {
@@ -50,26 +59,36 @@ exports_besides_the_drivers() {
 
 test_symbols() {
     expect libc.so.6 needed
-    expect "$(lines dlclose dlsym)" exports_besides_the_drivers
+    expect "$(lines dlclose dlopen dlsym)" exports_besides_the_drivers
 }
 
 test_programs() {
     # shellcheck disable=SC2016 # the inner shell expands them
-    unchanged 0 sh -c 'echo a b | tr a-z A-Z; (exit 3) || echo $?
+    inert 0 sh -c 'echo a b | tr a-z A-Z; (exit 3) || echo $?; ls /proc/self/fd /proc/self/task/*/fd | wc -l
+        sh -c "kill -PIPE \$\$" || echo $?
         grep -c -e libcuda -e "libconcordia\.so" /proc/$$/maps || :'
-    unchanged 'driver 0, runtime 0' "$client" forks
+    inert 'driver 0, runtime 0' "$client" forks
 }
 
 test_python() {
-    command -v python3 >/dev/null || {
-        echo "SKIP: there is no python3"
-        exit 77
-    }
-    unchanged 'mapped: []' "$(python3 -c 'import sys; print(sys.executable)')" "${0%/*}/guest.py"
+    command -v python3 >/dev/null || skip "there is no python3"
+    python=$(python3 -c 'import sys; print(sys.executable)')
+    inert 'mapped: []' "$python" -B "${0%/*}/guest.py"
+    use_driver
+    unchanged '([0, 0, 0, 0, 0, 0, 0], 6)' "$python" -B "${0%/*}/guest.py" gpu
+}
+
+test_server() {
+    inert 'done' "$server" nobody
+    use_driver
+    unchanged 'done' "$server" workers
+    unchanged 'done' "$server" parent
 }
 
 test_lookups() {
-    unchanged 'libc getppid: found, no error' "$client" lookups "$mocks"
+    "$client" lookups "$mocks" >"$scratch/alone"
+    expect 'libc getppid: found, no error' tail -n 1 "$scratch/alone"
+    expect "$(cat "$scratch/alone")" env LD_PRELOAD="$preload" "$client" lookups "$mocks"
 }
 
 # chain LIBRARY...: with these preloaded, each of the others is called just as it is without ours.

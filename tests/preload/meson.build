@@ -6,13 +6,6 @@ preloaded_env = test_env + {
   'ASAN_OPTIONS': 'verify_asan_link_order=0',
 }
 
-cudart = 'libcudart.so'
-foreach place : ['lib/libcudart.so', 'lib64/libcudart.so']
-  if fs.exists(cuda_root / place)
-    cudart = cuda_root / place
-  endif
-endforeach
-
 test('preload plans',
   executable('test_plans', 'test_plans.c', dependencies: [support_dep, runtime_dep],
     link_args: ['-Wl,--wrap=driver_load,--wrap=parking_announce,--wrap=parking_begin',
@@ -21,7 +14,7 @@ test('preload plans',
 
 test('preload doors',
   executable('test_doors', 'test_doors.c',
-    c_args: ['-DMOCKS="@0@"'.format(mock_folder), '-DCUDART="@0@"'.format(cudart),
+    c_args: ['-DMOCKS="@0@"'.format(mock_folder),
              '-DSOFTGPU="@0@"'.format(softgpu_lib.full_path())],
     dependencies: [support_dep, cuda_dep, dl_dep, threads_dep], export_dynamic: true),
   env: preloaded_env, depends: [preload_lib, mocks, concordia_lib, softgpu_lib],
@@ -34,12 +27,42 @@ test('preload parking', test_parking, env: preloaded_env + {'CK_RUN_CASE': 'prel
 test('preload absent', test_parking, env: test_env + {'CK_RUN_CASE': 'alone'},
   suite: 'preload', timeout: 600)
 
-preload_client = executable('client', 'client.c', include_directories: project_inc,
-  dependencies: [cuda_dep, dl_dep, threads_dep], export_dynamic: true,
-  override_options: 'b_sanitize=none')
-foreach case : ['symbols', 'programs', 'python', 'lookups', 'neighbours', 'finding_the_runtime',
-                'lacking_the_runtime']
+client_options = {
+  'include_directories': [project_inc, toolkit_inc],
+  'dependencies': [cuda_dep, dl_dep, threads_dep, cc.find_library('rt', required: false)],
+  'override_options': 'b_sanitize=none',
+}
+preload_client = executable('client', 'client.c', export_dynamic: true, kwargs: client_options)
+preload_server = executable('server', 'server.c', kwargs: client_options)
+foreach case : ['symbols', 'programs', 'python', 'server', 'lookups', 'neighbours',
+                'finding_the_runtime', 'lacking_the_runtime']
   test('preload ' + case.replace('_', ' '), find_program('guest.sh'),
     args: [case, preload_lib.full_path(), preload_client.full_path(), mock_folder],
-    depends: [preload_lib, preload_client, mocks], env: test_env, suite: 'preload', timeout: 300)
+    depends: [preload_lib, concordia_lib, softgpu_lib, preload_client, preload_server, mocks],
+    env: test_env, suite: 'preload', timeout: 300)
+endforeach
+
+test('preload strangers',
+  executable('test_strangers', 'test_strangers.c', '../../interpose/attachment.c',
+    '../../interpose/imports.c', '../../interpose/strangers.c',
+    c_args: '-DMOCKS="@0@"'.format(mock_folder),
+    dependencies: [support_dep, cuda_dep, dl_dep, threads_dep], export_dynamic: true),
+  env: preloaded_env, depends: [preload_lib, mocks], suite: 'preload', timeout: 300)
+
+askers = [
+  executable('every_abi', 'every_abi.c', toolkit_abis, kwargs: client_options),
+  executable('cudart_user', 'cudart_user.c', kwargs: client_options),
+]
+foreach library : [cuda_root / 'lib/libcudart_static.a', cuda_root / 'lib64/libcudart_static.a']
+  if fs.exists(library)
+    askers += executable('static_cudart_user', 'cudart_user.c',
+      link_args: ['-Wl,--undefined=cudaMalloc', library], kwargs: client_options)
+    break
+  endif
+endforeach
+foreach case : ['oracle']
+  test('preload ' + case.replace('_', ' '), find_program('lookups.sh'),
+    args: [case, meson.project_build_root(), cuda_root],
+    depends: [preload_lib, concordia_lib, softgpu_lib, mocks, askers],
+    env: test_env, suite: 'preload', timeout: 300)
 endforeach

@@ -1,14 +1,12 @@
 /* Every way to every entry point, between a mock driver and a mock runtime. Runs preloaded. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 
 #include "base/util.h"
 #include "interpose/preload/preload.h"
+#include "tests/preload/libraries.h"
 #include "tests/preload/mocks/mocks.h"
 #include "tests/preload/rows.h"
 #include "tests/support/support.h"
@@ -26,13 +24,6 @@ void trail_add(const char *who, const char *symbol)
 {
     size_t length = strlen(trail);
     snprintf(trail + length, sizeof trail - length, "%s %s;", who, symbol);
-}
-
-static void *open_library(const char *path, int scope)
-{
-    void *library = dlopen(path, RTLD_NOW | scope);
-    ck_assert_msg(library, "%s", dlerror());
-    return library;
 }
 
 static void open_driver(void)
@@ -121,8 +112,8 @@ END_TEST
 
 START_TEST(dlsym_leaves_other_symbols_alone)
 {
-    assert_call(dlsym(driver, "cuMemFree"), false, "export", "cuMemFree");
-    assert_call(dlsym(driver, "cuMemGetInfo_v2"), false, "export", "cuMemGetInfo_v2");
+    assert_call(dlsym(driver, "cuModuleUnload_v0"), false, "export", "cuModuleUnload_v0");
+    assert_call(dlsym(driver, "cuGetErrorName"), false, "export", "cuGetErrorName");
 }
 END_TEST
 
@@ -150,9 +141,10 @@ static const struct {
     {"cuCtxSynchronize", 12090, LEGACY, "cuCtxSynchronize", true},
     {"cuCtxSynchronize", 13020, LEGACY, "cuCtxSynchronize_v2", true},
     {"cuCtxSynchronize", MOCK_FUTURE, LEGACY, "future", false},
-    {"cuMemFree", 2000, LEGACY, "cuMemFree", false},
+    {"cuModuleUnload", 1000, LEGACY, "cuModuleUnload_v0", false},
+    {"cuModuleUnload", 12000, PER_THREAD, "cuModuleUnload_ptsz", false},
     {"cuMemFree", 12000, PER_THREAD, "cuMemFree_v2", true},
-    {"cuMemGetInfo", 3020, LEGACY, "cuMemGetInfo_v2", false},
+    {"cuGetErrorName", 6000, LEGACY, "cuGetErrorName", false},
     {"cuLaunchKernel", 13000, LEGACY, "cuLaunchKernel", true},
     {"cuLaunchKernel", 13000, PER_THREAD, "cuLaunchKernel_ptsz", true},
     {"cuLaunchKernel", 4000, PER_THREAD, "cuLaunchKernel", true},
@@ -198,21 +190,11 @@ START_TEST(odd_questions_get_the_drivers_answer)
 }
 END_TEST
 
-/* The loader takes a copy of a file for another library. */
-static void *open_copy_of_driver(void)
-{
-    int original = open(MOCKS "/libcuda.so.1", O_RDONLY), copy = memfd_create("driver", 0);
-    ck_assert(original >= 0 && copy >= 0);
-    ck_assert_int_gt(sendfile(copy, original, NULL, GIB), 0);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
-    return open_library(path, RTLD_LOCAL);
-}
-
 START_TEST(more_drivers_than_doors_still_work)
 {
     for (int i = 0; i < SPARE_DOORS + 2; i++)
-        assert_call(dlsym(open_copy_of_driver(), "cuInit"), i < SPARE_DOORS, "export", "cuInit");
+        assert_call(dlsym(open_copy_of(MOCKS "/libcuda.so.1"), "cuInit"), i < SPARE_DOORS, "export",
+                    "cuInit");
 }
 END_TEST
 
@@ -291,47 +273,6 @@ START_TEST(an_export_without_a_driver_loads_nothing)
 }
 END_TEST
 
-static const struct row *row_of(const struct mock_question *question, bool *name_is_hooked)
-{
-    const struct row *found = NULL;
-    for (const struct row *row = rows + FIRST_HOOK; row < rows + ENTRY_COUNT; row++) {
-        if (strcmp(row->name, question->name) != 0)
-            continue;
-        *name_is_hooked = true;
-        if (row->version == question->version && row->per_thread == (question->flags == PER_THREAD))
-            found = row;
-    }
-    return found;
-}
-
-/* NVIDIA's runtime asks for each ABI by its own version, so it checks the table's numbers too. */
-START_TEST(libcudart_is_given_a_hook_for_all_that_it_asks)
-{
-    void *cudart = dlopen(CUDART, RTLD_NOW);
-    if (!cudart) {
-        test_skip("the toolkit has no libcudart");
-        return;
-    }
-    int (*count_devices)(int *) = dlsym(cudart, "cudaGetDeviceCount"), devices;
-    ck_assert_int_ne(count_devices(&devices), 0);
-    ck_assert_str_eq(trail, "hook cuInit;resolved cuInit;");
-
-    const struct mock_questions *log = dlsym(driver, "mock_questions");
-    size_t count = log->count, hooked = 0;
-    for (const struct mock_question *asked = log->asked; asked < log->asked + count; asked++) {
-        bool name_is_hooked = false;
-        const struct row *row = row_of(asked, &name_is_hooked);
-        if (!name_is_hooked)
-            continue;
-        ck_assert_msg(row, "no row for %s %d %d", asked->name, asked->version, (int)asked->flags);
-        assert_call(ask(asked->name, asked->version, asked->flags), true, "resolved", row->symbol);
-        hooked++;
-    }
-    printf("libcudart made %zu lookups, %zu of them for hooks\n", count, hooked);
-    ck_assert_uint_gt(hooked, ENTRY_COUNT / 2);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("doors");
@@ -350,7 +291,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, more_drivers_than_doors_still_work);
     tcase_add_test(tests, threads_may_race_to_the_first_call);
     tcase_add_test(tests, attaching_may_be_reentered_and_leaves_no_error_behind);
-    tcase_add_test(tests, libcudart_is_given_a_hook_for_all_that_it_asks);
 
     tests = test_case(suite, "without it");
     tcase_add_test(tests, lookups_do_not_load_the_runtime);

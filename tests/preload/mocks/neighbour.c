@@ -5,6 +5,10 @@
 
 #include "tests/preload/mocks/mocks.h"
 
+/* Only the tests' own programs define it. */
+#pragma weak trail_add
+#define trail_add(who, symbol) (trail_add ? trail_add(who, symbol) : (void)0)
+
 pid_t getppid(void)
 {
     trail_add(NAME, "getppid");
@@ -37,13 +41,7 @@ static CUresult free_host(void *address)
 
 void *dlsym(void *restrict handle, const char *restrict name)
 {
-    static void *(*next)(void *, const char *);
-    if (!next) {
-        void *(*libc)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-        if (!libc)
-            libc = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
-        next = libc(RTLD_NEXT, "dlsym");
-    }
+    __typeof__(dlsym) *next = mock_next_dlsym();
     /* Built with optimisation, this is a jump. */
     if (name[0] != 'c' || name[1] != 'u' || strcmp(name, "cuMemFreeHost") != 0)
         return next(handle, name);

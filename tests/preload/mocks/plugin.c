@@ -17,3 +17,8 @@ void plugin_dlsym(void *handle, const char *symbol, void **found)
 {
     *found = dlsym(handle, symbol);
 }
+
+void plugin_dlopen(const char *path, void **library)
+{
+    *library = dlopen(path, RTLD_NOW);
+}

@@ -3,6 +3,7 @@
 
 #include "tests/preload/mocks/mocks.h"
 
+struct interpose_preload *mock_preload;
 void (*mock_while_attaching)(void);
 
 static void *route(enum entry entry, void *target)
@@ -18,7 +19,7 @@ static void *route(enum entry entry, void *target)
 interpose_router *concordia_interpose_attach(const char *contract,
                                              struct interpose_preload *preload)
 {
-    (void)preload;
+    mock_preload = preload;
     if (mock_while_attaching)
         mock_while_attaching();
     return strcmp(contract, interpose_contract) == 0 && !REFUSES ? route : NULL;

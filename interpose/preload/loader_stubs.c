@@ -1,17 +1,18 @@
 /*
- * dlsym itself. glibc takes the meaning of RTLD_NEXT and RTLD_DEFAULT from the return address, so a
- * lookup that is not ours must reach it by a jump, with the caller's frame on top. C cannot promise
- * that. The stub asks dlsym_judge(handle, name, return address) and then jumps or returns.
+ * dlsym and dlopen themselves. glibc takes the meaning of RTLD_NEXT, RTLD_DEFAULT and a library's
+ * name from the return address, so a call must reach it by a jump, with the caller's frame on top.
+ * C cannot promise that. A stub gives its judge both arguments and the return address, then jumps
+ * or returns.
  */
 #if defined(__x86_64__)
-#define BODY                       \
+#define BODY(judge)                \
     "    endbr64\n"                \
     "    mov (%rsp), %rdx\n"       \
     "    sub $24, %rsp\n"          \
     "    .cfi_def_cfa_offset 32\n" \
     "    mov %rdi, (%rsp)\n"       \
     "    mov %rsi, 8(%rsp)\n"      \
-    "    call dlsym_judge\n"       \
+    "    call " judge "\n"         \
     "    mov (%rsp), %rdi\n"       \
     "    mov 8(%rsp), %rsi\n"      \
     "    add $24, %rsp\n"          \
@@ -23,7 +24,7 @@
     "    ret\n"
 #elif defined(__aarch64__)
 /* Hint 34 is `bti c`, which also admits a branch through x16. */
-#define BODY                         \
+#define BODY(judge)                  \
     "    hint 34\n"                  \
     "    stp x29, x30, [sp, -32]!\n" \
     "    .cfi_def_cfa_offset 32\n"   \
@@ -32,7 +33,7 @@
     "    mov x29, sp\n"              \
     "    stp x0, x1, [sp, 16]\n"     \
     "    mov x2, x30\n"              \
-    "    bl dlsym_judge\n"           \
+    "    bl " judge "\n"             \
     "    mov x16, x0\n"              \
     "    mov x17, x1\n"              \
     "    ldp x0, x1, [sp, 16]\n"     \
@@ -46,11 +47,19 @@
     "    ret\n"
 #endif
 
-__asm__(".pushsection .text\n"
-        ".p2align 4\n"
-        ".globl dlsym\n"
-        ".type dlsym, %function\n"
-        "dlsym:\n"
-        ".cfi_startproc\n" BODY ".cfi_endproc\n"
-        ".size dlsym, . - dlsym\n"
-        ".popsection\n");
+/* clang-format off */
+#define STUB(name)                          \
+    __asm__(".pushsection .text\n"          \
+            ".p2align 4\n"                  \
+            ".globl " name "\n"             \
+            ".type " name ", %function\n"   \
+            name ":\n"                      \
+            ".cfi_startproc\n"              \
+            BODY(name "_judge")             \
+            ".cfi_endproc\n"                \
+            ".size " name ", . - " name "\n" \
+            ".popsection\n")
+/* clang-format on */
+
+STUB("dlsym");
+STUB("dlopen");
