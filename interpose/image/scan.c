@@ -16,12 +16,14 @@
 #include "interpose/image/fatbin.h"
 #include "interpose/image/target.h"
 
+#define FATBIN_SECTION ".nv_fatbin"
+#define RELOCATABLE_SECTION "__nv_relfatbin"
 #define THIN_ARCHIVE_MAGIC "!<thin>\n"
 #define PTX_TARGET_WITHIN 256 /* bytes of its .version, in a string that is taken for PTX */
 
 struct scan {
     const char *start, *member;
-    bool is_relocatable;
+    bool is_relocatable, has_linked_code;
     unsigned false_starts;
     module_visitor *visit;
     void *context;
@@ -31,7 +33,8 @@ static struct found_module module_at(const struct scan *scan, const char *place)
 {
     return (struct found_module){.offset = (size_t)(place - scan->start),
                                  .member = scan->member,
-                                 .is_relocatable = scan->is_relocatable};
+                                 .is_relocatable = scan->is_relocatable,
+                                 .is_prelinked = scan->is_relocatable && scan->has_linked_code};
 }
 
 /* Tells the visitor of the last error, if it was the file's fault. */
@@ -159,9 +162,9 @@ static int scan_through(struct scan *scan, const struct elf_file *file, size_t i
     int status = elf_file_section(file, index, &header, NULL);
     if (status)
         return report_damage(scan, file->whole.bytes, status);
-    bool relocatable = elf_file_section_is(file, &header, "__nv_relfatbin");
+    bool relocatable = elf_file_section_is(file, &header, RELOCATABLE_SECTION);
     if (header.sh_type == SHT_NOBITS ||
-        (!relocatable && !elf_file_section_is(file, &header, ".nv_fatbin")))
+        (!relocatable && !elf_file_section_is(file, &header, FATBIN_SECTION)))
         return CONCORDIA_OK;
     status = elf_file_section(file, index, &header, &section);
     if (status)
@@ -172,13 +175,22 @@ static int scan_through(struct scan *scan, const struct elf_file *file, size_t i
     size_t before = (size_t)(section.bytes - rest->bytes);
     status = scan_data(scan, (struct span){rest->bytes, before});
     *rest = span_from(*rest, before + section.length);
-    /* A linked file keeps its relocatable code beside what was made of it. */
-    if (status || (relocatable && file->header.e_type != ET_REL))
+    if (status)
         return status;
     scan->is_relocatable = relocatable;
     status = scan_fatbins(scan, section);
     scan->is_relocatable = false;
     return status;
+}
+
+static bool has_linked_code(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    for (size_t i = 1; i < file->section_count && file->header.e_type != ET_REL; i++)
+        if (elf_file_section(file, i, &header, NULL) == CONCORDIA_OK &&
+            elf_file_section_is(file, &header, FATBIN_SECTION))
+            return true;
+    return false;
 }
 
 static int scan_host_file(struct scan *scan, struct span input)
@@ -189,6 +201,7 @@ static int scan_host_file(struct scan *scan, struct span input)
         file.section_count = 0;
         status = report_damage(scan, input.bytes, status);
     }
+    scan->has_linked_code = has_linked_code(&file);
     for (size_t i = 1; i < file.section_count && !status; i++)
         status = scan_through(scan, &file, i, &input);
     elf_file_close(&file);

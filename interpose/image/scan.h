@@ -11,7 +11,8 @@ struct found_module {
     size_t offset;       /* in the file */
     const char *member;  /* of an archive, or NULL */
     const char *damage;  /* why it cannot be read, in which case the image is empty; or NULL */
-    bool is_relocatable; /* it has yet to go through a device link */
+    bool is_relocatable; /* it runs only once a device link has made a cubin of it */
+    bool is_prelinked;   /* and the file has that too, for the GPUs that it was built for */
     struct image image;
 };
 
