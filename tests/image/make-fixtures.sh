@@ -39,14 +39,15 @@ done
 host() {
     output=$1
     shift
-    "$new/nvcc" -arch=sm_80 -Xfatbin --compress-all -Xcompiler -fPIC -cudart none -cudadevrt none \
-        "$@" kernels.cu -o "$output"
+    "$new/nvcc" -arch=sm_80 -Xfatbin --compress-all -Xcompiler -fPIC -cudadevrt none \
+        "$@" -o "$output"
     strip --strip-unneeded "$output"
 }
-host whole.o -c
-host relocatable.o -dc
-host linked.so -shared -rdc=true
-rm kernels.cu ./*.tmp
+host whole.o -c kernels.cu
+host relocatable.o -dc kernels.cu
+host link.o -dlink relocatable.o
+host linked.so -shared -cudart none relocatable.o link.o
+rm kernels.cu link.o ./*.tmp
 chmod 644 ./*
 
 # A line for each kernel: its name, its registers, and offset+bytes of each parameter.
