@@ -8,11 +8,11 @@
 #define NO_DATA
 #endif
 
-#define APPEND_PTX                                                                           \
-    PTX_HEADER                                                                               \
-        ".visible .entry k(.param .u64 to, .param .u32 digit) {\n"                           \
-        ".reg .b64 %p; .reg .b32 %d, %x; ld.param.u64 %p, [to]; ld.param.u32 %d, [digit];\n" \
-        "ld.global.u32 %x, [%p]; mad.lo.u32 %x, %x, 10, %d; st.global.u32 [%p], %x; ret; }"
+#define APPEND_PTX                                                                       \
+    PTX_HEADER                                                                           \
+    ".visible .entry k(.param .u64 to, .param .u32 digit) {\n"                           \
+    ".reg .b64 %p; .reg .b32 %d, %x; ld.param.u64 %p, [to]; ld.param.u32 %d, [digit];\n" \
+    "ld.global.u32 %x, [%p]; mad.lo.u32 %x, %x, 10, %d; st.global.u32 [%p], %x; ret; }"
 
 static CUcontext context;
 static CUstream stream;

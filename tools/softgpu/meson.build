@@ -1,22 +1,19 @@
 softgpu_sources = files(
   'support.c',
-  'ptx/emit.c', 'ptx/emit_control.c', 'ptx/emit_convert.c', 'ptx/emit_formula.c',
-  'ptx/emit_memory.c', 'ptx/emit_sync.c', 'ptx/lexer.c', 'ptx/liveness.c', 'ptx/module.c',
-  'ptx/operands.c', 'ptx/parse_operand.c', 'ptx/parse_variable.c', 'ptx/parser.c',
+  'ptx/emit.c', 'ptx/emit_control.c', 'ptx/emit_convert.c', 'ptx/emit_copy.c', 'ptx/emit_formula.c',
+  'ptx/emit_memory.c', 'ptx/emit_sync.c', 'ptx/emit_update.c', 'ptx/lexer.c', 'ptx/liveness.c',
+  'ptx/module.c', 'ptx/operands.c', 'ptx/parse_operand.c', 'ptx/parse_variable.c', 'ptx/parser.c',
   'ptx/translate.c',
   'machine/block.c', 'machine/cache.c', 'machine/compiler.c', 'machine/grid.c', 'machine/pages.c',
   'machine/queues.c', 'machine/settings.c',
-  'driver/backing.c', 'driver/capture.c', 'driver/context.c', 'driver/copy.c', 'driver/device.c',
-  'driver/entry.c', 'driver/errors.c', 'driver/event.c', 'driver/function.c', 'driver/graph.c',
-  'driver/launch.c', 'driver/library.c', 'driver/memory.c', 'driver/module.c', 'driver/object.c',
-  'driver/stream.c', 'driver/stream_ops.c',
-  'driver/fatbin.c', 'driver/image.c', 'driver/link.c', 'driver/outline.c', 'driver/program.c',
-  'driver/registers.c',
-)
-softgpu_sources += files(
+  'driver/absent.c', 'driver/backing.c', 'driver/capture.c', 'driver/context.c', 'driver/copy.c',
+  'driver/copy_calls.c', 'driver/device.c', 'driver/entry.c', 'driver/errors.c', 'driver/event.c',
+  'driver/fatbin.c', 'driver/fill.c', 'driver/function.c', 'driver/graph.c',
   'driver/graph_actions.c', 'driver/graph_executables.c', 'driver/graph_nodes.c',
-  'driver/graph_queries.c', 'driver/graph_updates.c',
-  'ptx/emit_copy.c', 'ptx/emit_update.c',
+  'driver/graph_queries.c', 'driver/graph_updates.c', 'driver/image.c', 'driver/ipc.c',
+  'driver/launch.c', 'driver/library.c', 'driver/link.c', 'driver/mapping.c', 'driver/memory.c',
+  'driver/module.c', 'driver/object.c', 'driver/outline.c', 'driver/pointer.c', 'driver/pool.c',
+  'driver/program.c', 'driver/registers.c', 'driver/stream.c', 'driver/stream_ops.c',
 )
 
 # __CUDA_API_VERSION_INTERNAL keeps cuda.h from renaming calls, and adds older versions' types.

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "tools/softgpu/driver/capture.h"
+#include "tools/softgpu/driver/limits.h"
 #include "tools/softgpu/driver/stream.h"
+#include "tools/softgpu/machine/settings.h"
 
 #define STACK_DEPTH 64
 
@@ -18,8 +20,8 @@ typedef CUresult (*PFN_cuCtxCreate_v12050)(CUcontext *, CUctxCreateParams *, uns
 
 static const struct kind context_kind = {free};
 
-static CUcontext primary; /* its handle lasts for ever, active or not */
-static unsigned primary_users;
+static CUcontext primaries[DEVICES_MAX]; /* their handles last for ever, active or not */
+static unsigned primary_users[DEVICES_MAX];
 
 static _Thread_local CUcontext stack[STACK_DEPTH];
 static _Thread_local unsigned depth;
@@ -36,9 +38,10 @@ CUcontext context_current(void)
     return depth ? context_find(stack[depth - 1]) : NULL;
 }
 
-static void activate(CUcontext context)
+static void activate(CUcontext context, CUdevice ordinal)
 {
     context->active = true;
+    context->ordinal = ordinal;
     context->limits[CU_LIMIT_STACK_SIZE] = 1024;
 }
 
@@ -53,40 +56,43 @@ static void deactivate(CUcontext context)
 ENTRY(INITIALIZED, cuDevicePrimaryCtxRetain, , 7000, (CUcontext * context, CUdevice ordinal),
       (context, ordinal))
 {
-    if (ordinal != 0 || !context)
+    if (!device_exists(ordinal) || !context)
         return context ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
-    if (!primary)
-        primary = object_create(&context_kind, sizeof *primary, NULL);
-    if (!primary->active)
-        activate(primary);
-    primary_users++;
-    return GIVE(context, primary);
+    if (!primaries[ordinal])
+        primaries[ordinal] = object_create(&context_kind, sizeof **context, NULL);
+    if (!primaries[ordinal]->active)
+        activate(primaries[ordinal], ordinal);
+    primary_users[ordinal]++;
+    return GIVE(context, primaries[ordinal]);
 }
 
 ENTRY(INITIALIZED, cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice ordinal), (ordinal))
 {
-    if (ordinal != 0 || !primary_users)
-        return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_CONTEXT;
-    if (--primary_users == 0)
-        deactivate(primary);
+    if (!device_exists(ordinal))
+        return CUDA_ERROR_INVALID_DEVICE;
+    if (!primary_users[ordinal])
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (--primary_users[ordinal] == 0)
+        deactivate(primaries[ordinal]);
     return CUDA_SUCCESS;
 }
 
 ENTRY(INITIALIZED, cuDevicePrimaryCtxReset, _v2, 11000, (CUdevice ordinal), (ordinal))
 {
-    if (ordinal != 0)
+    if (!device_exists(ordinal))
         return CUDA_ERROR_INVALID_DEVICE;
-    if (primary)
-        deactivate(primary);
+    if (primaries[ordinal])
+        deactivate(primaries[ordinal]);
     return CUDA_SUCCESS;
 }
 
 ENTRY(INITIALIZED, cuDevicePrimaryCtxGetState, , 7000,
       (CUdevice ordinal, unsigned *flags, int *active), (ordinal, flags, active))
 {
-    if (ordinal != 0)
+    if (!device_exists(ordinal))
         return CUDA_ERROR_INVALID_DEVICE;
-    return GIVE(flags, 0) ? CUDA_ERROR_INVALID_VALUE : GIVE(active, primary && primary->active);
+    return GIVE(flags, 0) ? CUDA_ERROR_INVALID_VALUE
+                          : GIVE(active, primaries[ordinal] && primaries[ordinal]->active);
 }
 
 ENTRY(INITIALIZED, cuCtxPushCurrent, _v2, 4000, (CUcontext context), (context))
@@ -127,10 +133,12 @@ ENTRY(HEALTHY, cuCtxCreate, _v2, 3020, (CUcontext * context, unsigned flags, CUd
 {
     if (!context || flags & ~(unsigned)CU_CTX_FLAGS_MASK)
         return CUDA_ERROR_INVALID_VALUE;
-    if (ordinal != 0 || depth == STACK_DEPTH)
-        return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_OUT_OF_MEMORY;
+    if (!device_exists(ordinal))
+        return CUDA_ERROR_INVALID_DEVICE;
+    if (depth == STACK_DEPTH)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *context = object_create(&context_kind, sizeof **context, NULL);
-    activate(*context);
+    activate(*context, ordinal);
     return do_cuCtxPushCurrent_v2(*context);
 }
 
@@ -153,7 +161,7 @@ ENTRY(HEALTHY, cuCtxCreate, _v4, 12050,
 
 ENTRY(INITIALIZED, cuCtxDestroy, _v2, 4000, (CUcontext context), (context))
 {
-    if (!context || context == primary || !context_find(context))
+    if (!context_find(context) || context == primaries[context->ordinal])
         return CUDA_ERROR_INVALID_CONTEXT;
     depth -= context == context_current();
     deactivate(context);
@@ -164,9 +172,8 @@ ENTRY(INITIALIZED, cuCtxDestroy, _v2, 4000, (CUcontext context), (context))
 ENTRY(INITIALIZED, cuCtxGetDevice, _v2, 13000, (CUdevice * ordinal, CUcontext context),
       (ordinal, context))
 {
-    if (!(context ? context_find(context) : context_current()))
-        return CUDA_ERROR_INVALID_CONTEXT;
-    return GIVE(ordinal, 0);
+    context = context ? context_find(context) : context_current();
+    return context ? GIVE(ordinal, context->ordinal) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 ENTRY(INITIALIZED, cuCtxGetDevice, , 2000, (CUdevice * ordinal), (ordinal))
@@ -202,4 +209,14 @@ ENTRY(CONTEXT, cuCtxGetLimit, , 3010, (size_t * value, CUlimit limit), (value, l
     if ((unsigned)limit >= CU_LIMIT_MAX)
         return CUDA_ERROR_UNSUPPORTED_LIMIT;
     return GIVE(value, context_current()->limits[limit]);
+}
+
+/* Every device can reach all memory in any case. */
+ENTRY(CONTEXT | IDLE, cuCtxEnablePeerAccess, , 4000, (CUcontext peer, unsigned flags),
+      (peer, flags))
+{
+    if (!context_find(peer) || flags)
+        return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_INVALID_CONTEXT;
+    return peer->ordinal == context_current()->ordinal ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+                                                       : CUDA_SUCCESS;
 }

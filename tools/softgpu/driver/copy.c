@@ -1,4 +1,5 @@
-/* Copies and fills. Each returns as early as the driver's documentation allows. */
+#include "tools/softgpu/driver/copy.h"
+
 #include <string.h>
 
 #include "tools/softgpu/driver/graph.h"
@@ -7,241 +8,148 @@
 #include "tools/softgpu/machine/pages.h"
 
 #define STAGED_BYTES_MAX (64 << 10)
+#define EXTENT_MAX ((size_t)PAGES << PAGE_BITS)
 
-/* An address that the device can use, or else pageable host memory. */
-struct place {
+/* Where the rows lie: at an address that the device can use, or else in pageable host memory. */
+struct side {
     CUdeviceptr address;
-    void *pageable;
+    char *pageable;
+    size_t pitch, slice_pitch;
 };
 
 struct copy {
     struct work work;
-    struct place to, from;
-    size_t bytes;
+    CUDA_MEMCPY3D shape;
+    struct side to, from;
     bool is_staged;
     char staged[];
 };
 
-struct fill {
-    struct work work;
-    CUdeviceptr to;
-    size_t count, width;
-    uint32_t value;
+/* One end of a CUDA_MEMCPY3D. */
+struct end {
+    CUmemorytype type;
+    const void *host;
+    CUdeviceptr address;
+    size_t x, y, z, pitch, height;
 };
 
-static struct place on_device(CUdeviceptr address)
+#define END_OF(shape, which)                                                                \
+    ((struct end){(shape)->which##MemoryType, (shape)->which##Host, (shape)->which##Device, \
+                  (shape)->which##XInBytes, (shape)->which##Y, (shape)->which##Z,           \
+                  (shape)->which##Pitch, (shape)->which##Height})
+
+/* The piece at `offset` that lies in one mapping, of at most `*bytes`; or NULL. */
+static char *resolve(const struct side *side, size_t offset, size_t *bytes)
 {
-    return (struct place){.address = address};
+    if (side->pageable)
+        return side->pageable + offset;
+    *bytes = min_u64(*bytes, pages_reach(side->address + offset));
+    return *bytes ? pages_resolve(side->address + offset, *bytes) : NULL;
 }
 
-static struct place on_host(const void *host, size_t bytes)
+static size_t row_offset(const struct side *side, size_t row, size_t height)
 {
-    CUdeviceptr address = memory_pinned_address(host, bytes);
-
-    return (struct place){address, address ? NULL : (void *)host};
+    return row / height * side->slice_pitch + row % height * side->pitch;
 }
 
-static void *resolve(struct place place, size_t bytes)
+static bool find_side(struct end end, const CUDA_MEMCPY3D *shape, struct side *side)
 {
-    return place.pageable ? place.pageable : pages_resolve(place.address, bytes);
+    size_t width = shape->WidthInBytes, rows = shape->Height * shape->Depth;
+    if ((width | shape->Height | shape->Depth | end.pitch | end.height) > EXTENT_MAX ||
+        (end.pitch ? end.x + width > end.pitch && rows > 1 : rows > 1))
+        return false;
+    *side = (struct side){.pitch = end.pitch,
+                          .slice_pitch = end.pitch * (end.height ? end.height : shape->Height)};
+    size_t bytes = row_offset(side, rows - 1, shape->Height) + width;
+    CUdeviceptr first = (end.type == CU_MEMORYTYPE_HOST ? (uintptr_t)end.host : end.address) +
+                        end.x + end.y * side->pitch + end.z * side->slice_pitch;
+
+    if (end.type == CU_MEMORYTYPE_ARRAY || !first)
+        return false;
+    if (pages_contain(first) || end.type == CU_MEMORYTYPE_DEVICE) {
+        side->address = first;
+        return pages_are_mapped(first, bytes);
+    }
+    side->address = memory_pinned_address((void *)first, bytes);
+    side->pageable = side->address ? NULL : (char *)first;
+    return true;
 }
 
 static void run_copy(const struct work *work)
 {
     const struct copy *copy = (const struct copy *)work;
-    const void *from = copy->is_staged ? copy->staged : resolve(copy->from, copy->bytes);
-    void *to = resolve(copy->to, copy->bytes);
+    const CUDA_MEMCPY3D *shape = &copy->shape;
+    struct side source = copy->from;
 
-    if (to && from)
-        memmove(to, from, copy->bytes);
-    else
-        device_fail(CUDA_ERROR_ILLEGAL_ADDRESS);
+    if (copy->is_staged)
+        source.pageable = (char *)copy->staged;
+    for (size_t row = 0; row < shape->Height * shape->Depth; row++) {
+        for (size_t done = 0, piece; done < shape->WidthInBytes; done += piece) {
+            piece = shape->WidthInBytes - done;
+            char *to = resolve(&copy->to, row_offset(&copy->to, row, shape->Height) + done, &piece);
+            char *from = resolve(&source, row_offset(&source, row, shape->Height) + done, &piece);
+            if (!to || !from) {
+                device_fail(CUDA_ERROR_ILLEGAL_ADDRESS);
+                return;
+            }
+            memmove(to, from, piece);
+        }
+    }
 }
 
-/* Pageable memory is the caller's again on return: a little is staged, and more is waited for. */
-static CUresult submit_copy(CUstream handle, struct place to, struct place from, size_t bytes,
-                            bool wait)
+static bool is_empty(const CUDA_MEMCPY3D *shape)
+{
+    return !shape->WidthInBytes || !shape->Height || !shape->Depth;
+}
+
+static struct copy *create(const CUDA_MEMCPY3D *shape, bool may_stage)
+{
+    struct side to, from;
+    if (!find_side(END_OF(shape, dst), shape, &to) || !find_side(END_OF(shape, src), shape, &from))
+        return NULL;
+
+    size_t bytes = shape->WidthInBytes;
+    bool is_staged = may_stage && from.pageable && shape->Height * shape->Depth == 1 &&
+                     bytes <= STAGED_BYTES_MAX;
+    struct copy *copy = work_create(sizeof *copy + (is_staged ? bytes : 0), run_copy);
+    *copy = (struct copy){copy->work, *shape, to, from, is_staged};
+    if (is_staged)
+        memcpy(copy->staged, from.pageable, bytes);
+    return copy;
+}
+
+CUresult copy_submit(CUstream handle, const CUDA_MEMCPY3D *shape, bool wait)
 {
     CUstream stream = stream_find(handle);
 
-    if (!stream || !bytes)
+    if (!stream || is_empty(shape))
         return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-    if (!resolve(to, bytes) || !resolve(from, bytes))
+
+    struct copy *copy = create(shape, !wait && !stream->capture);
+    if (!copy)
         return CUDA_ERROR_INVALID_VALUE;
-
-    bool is_staged = from.pageable && bytes <= STAGED_BYTES_MAX && !wait && !stream->capture;
-    struct copy *copy = work_create(sizeof *copy + (is_staged ? bytes : 0), run_copy);
-    copy->to = to;
-    copy->from = from;
-    copy->bytes = bytes;
-    copy->is_staged = is_staged;
-    if (is_staged)
-        memcpy(copy->staged, from.pageable, bytes);
-    return submit(handle, &copy->work, wait || to.pageable || (from.pageable && !is_staged));
+    return submit(handle, &copy->work,
+                  wait || copy->to.pageable || (copy->from.pageable && !copy->is_staged));
 }
 
-STREAM_ENTRY(CONTEXT | NO_CAPTURE, cuMemcpyHtoD, _v2, 3020, _ptds,
-             (CUdeviceptr to, const void *from, size_t bytes), (to, from, bytes))
+bool copy_reaches_host(const CUDA_MEMCPY3D *shape)
 {
-    return submit_copy(NULL, on_device(to), on_host(from, bytes), bytes, true);
-}
-
-STREAM_ENTRY(CONTEXT | NO_CAPTURE, cuMemcpyDtoH, _v2, 3020, _ptds,
-             (void *to, CUdeviceptr from, size_t bytes), (to, from, bytes))
-{
-    return submit_copy(NULL, on_host(to, bytes), on_device(from), bytes, true);
-}
-
-STREAM_ENTRY(CONTEXT | IDLE, cuMemcpyDtoD, _v2, 3020, _ptds,
-             (CUdeviceptr to, CUdeviceptr from, size_t bytes), (to, from, bytes))
-{
-    return submit_copy(NULL, on_device(to), on_device(from), bytes, false);
-}
-
-STREAM_ENTRY(CONTEXT, cuMemcpyHtoDAsync, _v2, 3020, _ptsz,
-             (CUdeviceptr to, const void *from, size_t bytes, CUstream stream),
-             (to, from, bytes, stream))
-{
-    return submit_copy(stream, on_device(to), on_host(from, bytes), bytes, false);
-}
-
-STREAM_ENTRY(CONTEXT, cuMemcpyDtoHAsync, _v2, 3020, _ptsz,
-             (void *to, CUdeviceptr from, size_t bytes, CUstream stream), (to, from, bytes, stream))
-{
-    return submit_copy(stream, on_host(to, bytes), on_device(from), bytes, false);
-}
-
-STREAM_ENTRY(CONTEXT, cuMemcpyDtoDAsync, _v2, 3020, _ptsz,
-             (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
-             (to, from, bytes, stream))
-{
-    return submit_copy(stream, on_device(to), on_device(from), bytes, false);
-}
-
-static void run_fill(const struct work *work)
-{
-    const struct fill *fill = (const struct fill *)work;
-    void *to = pages_resolve(fill->to, fill->count * fill->width);
-
-    if (!to)
-        device_fail(CUDA_ERROR_ILLEGAL_ADDRESS);
-    else if (fill->width == 1)
-        memset(to, (int)fill->value, fill->count);
-    else
-        for (size_t i = 0; i < fill->count; i++)
-            ((uint32_t *)to)[i] = fill->value;
-}
-
-static CUresult submit_fill(CUstream stream, CUdeviceptr to, uint32_t value, size_t width,
-                            size_t count)
-{
-    if (!count)
-        return CUDA_SUCCESS;
-    if (to % width || count > SIZE_MAX / width || !pages_resolve(to, count * width))
-        return CUDA_ERROR_INVALID_VALUE;
-
-    struct fill *fill = work_create(sizeof *fill, run_fill);
-    *fill = (struct fill){fill->work, to, count, width, value};
-    return submit(stream, &fill->work, false);
-}
-
-STREAM_ENTRY(CONTEXT | IDLE, cuMemsetD8, _v2, 3020, _ptds,
-             (CUdeviceptr to, unsigned char value, size_t count), (to, value, count))
-{
-    return submit_fill(NULL, to, value, sizeof value, count);
-}
-
-STREAM_ENTRY(CONTEXT | IDLE, cuMemsetD32, _v2, 3020, _ptds,
-             (CUdeviceptr to, unsigned value, size_t count), (to, value, count))
-{
-    return submit_fill(NULL, to, value, sizeof value, count);
-}
-
-STREAM_ENTRY(CONTEXT, cuMemsetD8Async, , 3020, _ptsz,
-             (CUdeviceptr to, unsigned char value, size_t count, CUstream stream),
-             (to, value, count, stream))
-{
-    return submit_fill(stream, to, value, sizeof value, count);
-}
-
-STREAM_ENTRY(CONTEXT, cuMemsetD32Async, , 3020, _ptsz,
-             (CUdeviceptr to, unsigned value, size_t count, CUstream stream),
-             (to, value, count, stream))
-{
-    return submit_fill(stream, to, value, sizeof value, count);
-}
-
-static struct place node_place(CUmemorytype type, const void *host, CUdeviceptr address,
-                               size_t offset, size_t bytes)
-{
-    return type == CU_MEMORYTYPE_HOST ? on_host((const char *)host + offset, bytes)
-                                      : on_device(address + offset);
+    return shape->dstMemoryType == CU_MEMORYTYPE_HOST || !pages_contain(shape->dstDevice) ||
+           memory_pinned_address((void *)shape->dstDevice, 1);
 }
 
 CUresult copy_create_for_node(const CUDA_MEMCPY3D *node, struct work **work)
 {
-    size_t bytes = node->WidthInBytes;
+    struct copy *copy = is_empty(node) ? NULL : create(node, false);
 
-    if (node->Height > 1 || node->Depth > 1 || node->srcY || node->srcZ || node->dstY || node->dstZ)
-        return lacks("copy nodes of several dimensions");
-
-    struct copy *copy = work_create(sizeof *copy, run_copy);
-    *work = &copy->work;
-    copy->to =
-        node_place(node->dstMemoryType, node->dstHost, node->dstDevice, node->dstXInBytes, bytes);
-    copy->from =
-        node_place(node->srcMemoryType, node->srcHost, node->srcDevice, node->srcXInBytes, bytes);
-    copy->bytes = bytes;
-    return bytes && node->Height && node->Depth && resolve(copy->to, bytes) &&
-                   resolve(copy->from, bytes)
-               ? CUDA_SUCCESS
-               : CUDA_ERROR_INVALID_VALUE;
+    return copy ? GIVE(work, &copy->work) : CUDA_ERROR_INVALID_VALUE;
 }
 
 bool copy_describe(const struct work *work, struct action *action)
 {
-    const struct copy *copy = (const struct copy *)work;
-
     if (work->run != run_copy)
         return false;
     action->type = CU_GRAPH_NODE_TYPE_MEMCPY;
-    action->copy = (CUDA_MEMCPY3D){
-        .srcMemoryType = copy->from.pageable ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
-        .srcHost = copy->from.pageable,
-        .srcDevice = copy->from.address,
-        .dstMemoryType = copy->to.pageable ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
-        .dstHost = copy->to.pageable,
-        .dstDevice = copy->to.address,
-        .WidthInBytes = copy->bytes,
-        .Height = 1,
-        .Depth = 1,
-    };
-    return true;
-}
-
-CUresult fill_create_for_node(const CUDA_MEMSET_NODE_PARAMS *node, struct work **work)
-{
-    size_t width = node->elementSize;
-
-    if (node->height > 1 || width == 2)
-        return lacks("fill nodes of two dimensions or of 16-bit words");
-    if ((width != 1 && width != 4) || !node->width || !node->height || node->dst % width ||
-        node->width > SIZE_MAX / width || !pages_resolve(node->dst, node->width * width))
-        return CUDA_ERROR_INVALID_VALUE;
-
-    struct fill *fill = work_create(sizeof *fill, run_fill);
-    *fill = (struct fill){fill->work, node->dst, node->width, width, node->value};
-    return GIVE(work, &fill->work);
-}
-
-bool fill_describe(const struct work *work, struct action *action)
-{
-    const struct fill *fill = (const struct fill *)work;
-
-    if (work->run != run_fill)
-        return false;
-    action->type = CU_GRAPH_NODE_TYPE_MEMSET;
-    action->fill =
-        (CUDA_MEMSET_NODE_PARAMS){fill->to, 0, fill->value, (unsigned)fill->width, fill->count, 1};
+    action->copy = ((const struct copy *)work)->shape;
     return true;
 }

@@ -1,9 +1,10 @@
-/* What the one device says about itself. */
+/* What the devices, which are all alike, say about themselves. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "tools/softgpu/driver/entry.h"
 #include "tools/softgpu/driver/limits.h"
+#include "tools/softgpu/machine/settings.h"
 
 /* Any other is 0. */
 static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
@@ -34,6 +35,9 @@ static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
     [CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH] = 1,
     [CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
     [CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = 1,
+    [CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY] = 1,
+    [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] = 1,
     [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
     [CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED] = 1,
     [CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS] = 1,
@@ -42,7 +46,7 @@ static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
 
 bool device_exists(CUdevice ordinal)
 {
-    return ordinal == 0;
+    return (unsigned)ordinal < machine.devices;
 }
 
 /* Device memory is the host's, which needs some for itself. */
@@ -53,19 +57,19 @@ size_t device_memory_total(void)
 
 ENTRY(INITIALIZED, cuDeviceGetCount, , 2000, (int *count), (count))
 {
-    return GIVE(count, 1);
+    return GIVE(count, (int)machine.devices);
 }
 
 ENTRY(INITIALIZED, cuDeviceGet, , 2000, (CUdevice * handle, int ordinal), (handle, ordinal))
 {
-    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(handle, 0);
+    return !device_exists(ordinal) ? CUDA_ERROR_INVALID_DEVICE : GIVE(handle, ordinal);
 }
 
 ENTRY(INITIALIZED, cuDeviceGetName, , 2000, (char *name, int size, CUdevice ordinal),
       (name, size, ordinal))
 {
-    if (ordinal || !name || size <= 0)
-        return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+    if (!device_exists(ordinal) || !name || size <= 0)
+        return !device_exists(ordinal) ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
     snprintf(name, (size_t)size, "softgpu");
     return CUDA_SUCCESS;
 }
@@ -73,7 +77,7 @@ ENTRY(INITIALIZED, cuDeviceGetName, , 2000, (char *name, int size, CUdevice ordi
 ENTRY(INITIALIZED, cuDeviceTotalMem, _v2, 3020, (size_t * bytes, CUdevice ordinal),
       (bytes, ordinal))
 {
-    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(bytes, device_memory_total());
+    return !device_exists(ordinal) ? CUDA_ERROR_INVALID_DEVICE : GIVE(bytes, device_memory_total());
 }
 
 ENTRY(INITIALIZED, cuDeviceGetAttribute, , 2000,
@@ -81,7 +85,7 @@ ENTRY(INITIALIZED, cuDeviceGetAttribute, , 2000,
 {
     if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
         return CUDA_ERROR_INVALID_VALUE;
-    return ordinal ? CUDA_ERROR_INVALID_DEVICE : GIVE(value, attributes[attribute]);
+    return !device_exists(ordinal) ? CUDA_ERROR_INVALID_DEVICE : GIVE(value, attributes[attribute]);
 }
 
 ENTRY(INITIALIZED, cuDeviceComputeCapability, , 2000, (int *major, int *minor, CUdevice ordinal),
@@ -91,4 +95,11 @@ ENTRY(INITIALIZED, cuDeviceComputeCapability, , 2000, (int *major, int *minor, C
         do_cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal);
 
     return result ? result : GIVE(minor, COMPUTE_CAPABILITY % 10);
+}
+
+ENTRY(INITIALIZED, cuDeviceCanAccessPeer, , 4000, (int *can, CUdevice ordinal, CUdevice peer),
+      (can, ordinal, peer))
+{
+    return device_exists(ordinal) && device_exists(peer) ? GIVE(can, ordinal != peer)
+                                                         : CUDA_ERROR_INVALID_DEVICE;
 }

@@ -6,20 +6,12 @@
 
 #include "tools/softgpu/driver/context.h"
 #include "tools/softgpu/driver/limits.h"
-#include "tools/softgpu/driver/module.h"
 #include "tools/softgpu/machine/pages.h"
 #include "tools/softgpu/machine/settings.h"
 
 #define DEVICE_ALIGNMENT 256
+#define PITCH_ALIGNMENT 512
 #define PINNED_BYTES_MAX ((size_t)PAGES << PAGE_BITS)
-
-struct allocation {
-    struct object object;
-    CUdeviceptr address;
-    char *host;
-    size_t bytes;
-    struct allocation *next_pinned;
-};
 
 static struct allocation *pinned;
 static size_t device_bytes_used;
@@ -67,6 +59,7 @@ static void finish_host_memory(void *object)
 }
 
 static const struct kind device_kind = {finish_device_memory}, host_kind = {finish_host_memory},
+                         managed_kind = {finish_host_memory},
                          registered_kind = {finish_registration};
 
 static struct allocation *allocation_create(const struct kind *kind, void *owner,
@@ -80,7 +73,7 @@ static struct allocation *allocation_create(const struct kind *kind, void *owner
     return allocation;
 }
 
-static void *map_garbage(void *at, size_t bytes)
+void *map_garbage(void *at, size_t bytes)
 {
     void *memory = mmap(at, bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
@@ -93,7 +86,7 @@ static void *map_garbage(void *at, size_t bytes)
     return memory;
 }
 
-CUdeviceptr memory_allocate(void *owner, size_t bytes)
+CUdeviceptr memory_allocate(void *owner, CUdevice ordinal, size_t bytes)
 {
     if (bytes > device_memory_total() - device_bytes_used)
         return 0;
@@ -103,8 +96,10 @@ CUdeviceptr memory_allocate(void *owner, size_t bytes)
     if (!memory)
         return 0;
     device_bytes_used += bytes;
-    pages_map(address, memory, bytes, false,
-              allocation_create(&device_kind, owner, address, memory, bytes));
+
+    struct allocation *allocation = allocation_create(&device_kind, owner, address, memory, bytes);
+    allocation->ordinal = ordinal;
+    pages_map(address, memory, bytes, false, allocation);
     return address;
 }
 
@@ -114,10 +109,12 @@ static void pin(const struct kind *kind, CUdeviceptr first_page, void *host, siz
         allocation_create(kind, context_current(), first_page, host, bytes);
 
     allocation->address += page_offset(allocation);
+    allocation->place = kind == &managed_kind ? PLACE_MANAGED : PLACE_HOST;
+    allocation->ordinal = context_current()->ordinal;
     allocation->next_pinned = pinned;
     pinned = allocation;
-    pages_map(first_page, allocation->host - page_offset(allocation), pinned_span(allocation), true,
-              allocation);
+    pages_map(first_page, allocation->host - page_offset(allocation), pinned_span(allocation),
+              allocation->place == PLACE_HOST, allocation);
 }
 
 static struct allocation *find_pinned(const void *host, size_t bytes)
@@ -143,22 +140,43 @@ ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAlloc, _v2, 3020, (CUdeviceptr * address
 {
     if (!address || !bytes)
         return CUDA_ERROR_INVALID_VALUE;
-    *address = injection_due(INJECT_ALLOC) ? 0 : memory_allocate(context_current(), bytes);
+    *address = injection_due(INJECT_ALLOC)
+                   ? 0
+                   : memory_allocate(context_current(), context_current()->ordinal, bytes);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAllocPitch, _v2, 3020,
+      (CUdeviceptr * address, size_t *pitch, size_t width, size_t height, unsigned element),
+      (address, pitch, width, height, element))
+{
+    if (!pitch || (width | height) > INT32_MAX || (element != 4 && element != 8 && element != 16))
+        return CUDA_ERROR_INVALID_VALUE;
+    *pitch = round_up(width, PITCH_ALIGNMENT);
+    return do_cuMemAlloc_v2(address, *pitch * height);
+}
+
+bool memory_can_be_freed(CUdeviceptr address)
+{
+    const struct allocation *allocation = pages_owner(address);
+
+    /* A module's globals are not the client's to free. */
+    return allocation && allocation->address == address &&
+           (allocation->object.kind == &device_kind || allocation->object.kind == &managed_kind) &&
+           !allocation->object.owner->owner;
+}
+
+CUresult memory_free(CUdeviceptr address)
+{
+    if (!memory_can_be_freed(address))
+        return CUDA_ERROR_INVALID_VALUE;
+    object_destroy(pages_owner(address));
+    return CUDA_SUCCESS;
 }
 
 ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemFree, _v2, 3020, (CUdeviceptr address), (address))
 {
-    struct allocation *allocation = pages_owner(address);
-
-    if (!address)
-        return CUDA_SUCCESS;
-    /* A module's globals are not the client's to free. */
-    if (!allocation || allocation->object.kind != &device_kind || allocation->address != address ||
-        allocation->object.owner->owner)
-        return CUDA_ERROR_INVALID_VALUE;
-    object_destroy(allocation);
-    return CUDA_SUCCESS;
+    return address ? memory_free(address) : CUDA_SUCCESS;
 }
 
 ENTRY(CONTEXT, cuMemGetInfo, _v2, 3020, (size_t * available, size_t *total), (available, total))
@@ -170,42 +188,39 @@ ENTRY(CONTEXT, cuMemGetInfo, _v2, 3020, (size_t * available, size_t *total), (av
     return CUDA_SUCCESS;
 }
 
-ENTRY(CONTEXT, cuMemGetAddressRange, _v2, 3020,
-      (CUdeviceptr * base, size_t *bytes, CUdeviceptr address), (base, bytes, address))
+/* With unified addressing, this memory has one address for host and device alike. */
+static CUresult allocate_for_both(const struct kind *kind, size_t bytes, CUdeviceptr *address)
 {
-    const struct allocation *allocation = pages_owner(address);
+    if (injection_due(INJECT_ALLOC) || bytes > device_memory_total())
+        return CUDA_ERROR_OUT_OF_MEMORY;
 
-    if (!allocation)
-        return CUDA_ERROR_NOT_FOUND;
-
-    CUdeviceptr start = allocation->address;
-    size_t size = allocation->bytes;
-    module_narrow_to_variable(allocation->object.owner, address, &start, &size);
-    if (base)
-        *base = start;
-    if (bytes)
-        *bytes = size;
-    return CUDA_SUCCESS;
+    CUdeviceptr chosen = pages_choose(bytes, (u64)sysconf(_SC_PAGESIZE));
+    if (!chosen || !map_garbage((void *)chosen, bytes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    pin(kind, chosen, (void *)chosen, bytes);
+    return GIVE(address, chosen);
 }
 
-/* With unified addressing, this memory has one address for host and device alike. */
+ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAllocManaged, , 6000,
+      (CUdeviceptr * address, size_t bytes, unsigned flags), (address, bytes, flags))
+{
+    if (!address || !bytes || (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST))
+        return CUDA_ERROR_INVALID_VALUE;
+    return allocate_for_both(&managed_kind, bytes, address);
+}
+
 ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemHostAlloc, , 2020,
       (void **host, size_t bytes, unsigned flags), (host, bytes, flags))
 {
     unsigned known =
         CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+    CUdeviceptr address;
 
     if (!host || !bytes || flags & ~known)
         return CUDA_ERROR_INVALID_VALUE;
-    if (injection_due(INJECT_ALLOC) || bytes > device_memory_total())
-        return CUDA_ERROR_OUT_OF_MEMORY;
 
-    CUdeviceptr address = pages_choose(bytes, (u64)sysconf(_SC_PAGESIZE));
-    *host = address ? map_garbage((void *)address, bytes) : NULL;
-    if (!*host)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    pin(&host_kind, address, *host, bytes);
-    return CUDA_SUCCESS;
+    CUresult result = allocate_for_both(&host_kind, bytes, &address);
+    return result ? result : GIVE(host, (void *)address);
 }
 
 ENTRY(CONTEXT | NO_CAPTURE | IDLE, cuMemAllocHost, _v2, 3020, (void **host, size_t bytes),

@@ -27,7 +27,8 @@ static bool create_globals(CUmodule module)
 {
     const struct ptx_module *ptx = module->program->ptx;
 
-    module->globals = memory_allocate(module, ptx->global_bytes);
+    module->globals =
+        memory_allocate(module, ((CUcontext)module->object.owner)->ordinal, ptx->global_bytes);
     if (!module->globals)
         return false;
 

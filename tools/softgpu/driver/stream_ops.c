@@ -134,6 +134,21 @@ WORD_ENTRY(cuStreamWaitValue32, , 8000, cuuint32_t, true)
 WORD_ENTRY(cuStreamWaitValue32, _v2, 11070, cuuint32_t, true)
 WORD_ENTRY(cuStreamWaitValue64, _v2, 11070, cuuint64_t, true)
 
+STREAM_ENTRY(CONTEXT, cuStreamBatchMemOp, _v2, 11070, _ptsz,
+             (CUstream stream, unsigned count, CUstreamBatchMemOpParams *batch, unsigned flags),
+             (stream, count, batch, flags))
+{
+    CUresult result = batch && !flags ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+
+    for (unsigned i = 0; !result && i < count; i++) {
+        struct work *work;
+        result = word_create_for_node(&batch[i], &work);
+        if (!result && work)
+            result = submit(stream, work, false);
+    }
+    return result;
+}
+
 static void call_host(const struct work *work)
 {
     const struct host_work *call = (const struct host_work *)work;

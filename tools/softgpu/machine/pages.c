@@ -75,9 +75,40 @@ void pages_map(u64 address, void *memory, u64 bytes, bool on_host, void *owner)
     set_pages(address, bytes, &entry, owner);
 }
 
+void pages_reserve(u64 address, u64 bytes, void *owner)
+{
+    set_pages(address, bytes, &(struct page){0}, owner);
+}
+
 void pages_unmap(u64 address, u64 bytes)
 {
-    set_pages(address, bytes, &(struct page){0}, NULL);
+    pages_reserve(address, bytes, NULL);
+}
+
+bool pages_contain(u64 address)
+{
+    return (address >> PAGE_BITS) - first_page < PAGES;
+}
+
+void *pages_holder(u64 address)
+{
+    return pages_contain(address) ? owners[(address >> PAGE_BITS) % PAGES] : NULL;
+}
+
+u64 pages_reach(u64 address)
+{
+    const struct page *page = &device->pages[(address >> PAGE_BITS) % PAGES];
+    u64 offset = address - page->start, size = page->elements[0];
+
+    return offset < size ? size - offset : 0;
+}
+
+bool pages_are_mapped(u64 address, u64 bytes)
+{
+    for (u64 done = 0, reach; done < bytes; done += reach)
+        if (!(reach = pages_reach(address + done)))
+            return false;
+    return true;
 }
 
 void *pages_resolve(u64 address, u64 bytes)

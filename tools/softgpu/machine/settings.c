@@ -58,6 +58,18 @@ static int read_injections(void)
     return CONCORDIA_OK;
 }
 
+static int read_devices(void)
+{
+    const char *text = getenv("SOFTGPU_DEVICES");
+    uint64_t count = 1;
+
+    if (text && *text && (!parse_count(text, &count) || count < 1 || count > DEVICES_MAX))
+        return fail(CONCORDIA_INVALID, "SOFTGPU_DEVICES is '%s'; it takes 1 to %d", text,
+                    DEVICES_MAX);
+    machine.devices = (unsigned)count;
+    return CONCORDIA_OK;
+}
+
 /* Like NVIDIA's driver, this passes over values that make no sense. */
 static uint64_t cuda_number(const char *name, uint64_t otherwise)
 {
@@ -76,7 +88,7 @@ int machine_settings_read(void)
     machine.launches_block = cuda_number("CUDA_LAUNCH_BLOCKING", 0);
     machine.processors =
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
-    return read_injections();
+    return read_devices() ? CONCORDIA_INVALID : read_injections();
 }
 
 bool injection_due(enum injection kind)

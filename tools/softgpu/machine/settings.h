@@ -8,6 +8,7 @@
 #define DEVICES_MAX 8
 
 struct machine_settings {
+    unsigned devices;    /* SOFTGPU_DEVICES */
     unsigned queues;     /* CUDA_DEVICE_MAX_CONNECTIONS */
     bool launches_block; /* CUDA_LAUNCH_BLOCKING */
     unsigned processors; /* that this process may run on */
