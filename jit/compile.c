@@ -13,6 +13,10 @@
 
 #define COMMON_OPTIONS "--std=c++17", "-default-device"
 
+static struct cache handlers = {.folder = "handlers",
+                                .without = "handlers will be compiled at every start",
+                                .bytes_max = 256 * MIB};
+
 static int check(nvrtcResult result, const char *action)
 {
     if (result == NVRTC_SUCCESS)
@@ -93,8 +97,34 @@ static int run_nvrtc(const struct jit_file *files, size_t count, const char *tar
 
 static struct hash128 add_text(struct hash128 key, const char *text)
 {
-    struct hash128 both[2] = {key, hash128(text, strlen(text), 0)};
-    return hash128(both, sizeof both, 0);
+    return cache_key_add(key, text, strlen(text));
+}
+
+/* An entry is the PTX with its NUL, then the cubin. */
+static bool load_image(struct hash128 key, struct jit_image *image)
+{
+    size_t length;
+    if (!cache_load(&handlers, key, &image->ptx, &length))
+        return false;
+    size_t ptx_bytes = min_u64(strlen(image->ptx) + 1, length);
+    image->cubin_length = length - ptx_bytes;
+    if (image->cubin_length) {
+        image->cubin = malloc(image->cubin_length);
+        if (!image->cubin) {
+            jit_image_free(image);
+            return false;
+        }
+        memcpy(image->cubin, image->ptx + ptx_bytes, image->cubin_length);
+    }
+    image->cached = true;
+    return true;
+}
+
+static void save_image(struct hash128 key, const struct jit_image *image)
+{
+    const struct iovec pieces[] = {{image->ptx, strlen(image->ptx) + 1},
+                                   {image->cubin, image->cubin_length}};
+    cache_save(&handlers, key, pieces, COUNT_OF(pieces));
 }
 
 int jit_compile(const struct jit_file *files, size_t count, int capability, struct jit_image *image)
@@ -120,14 +150,14 @@ int jit_compile(const struct jit_file *files, size_t count, int capability, stru
         key = add_text(key, options[i]);
     for (size_t i = 0; i < count; i++)
         key = add_text(add_text(key, files[i].name), files[i].text);
-    if (cache_load(key, image))
+    if (load_image(key, image))
         return CONCORDIA_OK;
 
     status = run_nvrtc(files, count, target, image);
     if (status)
         jit_image_free(image);
     else
-        cache_save(key, image);
+        save_image(key, image);
     return status;
 }
 
