@@ -1,0 +1,111 @@
+/* What reading keeps of a module: not its statements, but the places where code may be added. */
+#ifndef INTERPOSE_PTX_MODULE_H
+#define INTERPOSE_PTX_MODULE_H
+
+#include "interpose/ptx/device_hooks.h"
+#include "interpose/ptx/ptx.h"
+#include "interpose/ptx/tables.h"
+
+#define PTX_VERSION(major, minor) ((major)*1000 + (minor))
+
+#define HOOKS_DECLARATION ".const .align 8 .u64 " DEVICE_HOOKS_SYMBOL "[2];"
+
+enum site_kind {
+    SITE_STORE,  /* writes bytes that are aligned to their size, and so lie on one card */
+    SITE_SHORT,  /* writes `bytes`, at most a card's worth */
+    SITE_BULK,   /* writes `extent` bytes */
+    SITE_MATRIX, /* a warp writes `rows` of `bytes` each, `extent` elements apart */
+    SITE_BARRIER,
+    SITE_BACK_EDGE,
+    SITE_BRANCH, /* not known to go back */
+    SITE_CALL,
+};
+
+/* A statement, before which code may go. */
+struct site {
+    const char *start;
+    struct span guard;        /* the predicate, if it has one */
+    struct span base, offset; /* of the address; the offset may be empty */
+    struct span extent;
+    uint32_t line;
+    uint32_t point; /* its place among its function's sites and labels */
+    uint16_t bytes;
+    uint8_t rows, element_bytes;
+    uint8_t kind;
+    bool negated;
+    bool unsplittable; /* a new basic block here could change a result: see fusion.h */
+};
+
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_UNKNOWN,
+    OBSTACLE_TENSOR_MAP,
+    OBSTACLE_SURFACE,
+    OBSTACLE_MULTIMEM,
+    OBSTACLE_POINTER,
+    OBSTACLE_EXTERNAL,
+    OBSTACLE_LAUNCH,
+    OBSTACLE_UNSPLITTABLE,
+};
+
+/* Why writes cannot be followed. */
+struct cause {
+    enum obstacle obstacle;
+    struct span what; /* the instruction or the callee */
+    uint32_t line;
+};
+
+/* What a function is or does, as bits. */
+enum trait {
+    TRAIT_OPAQUE = 1,           /* passes to its callers */
+    TRAIT_SETS_REGISTERS = 2,   /* so does this */
+    TRAIT_UNSPLITTABLE = 4,     /* all its sites are; this and the next two pass to its callees */
+    TRAIT_WARP_SYNCHRONOUS = 8, /* it may count on lanes that have parted to meet again */
+    TRAIT_PIPELINED = 16,       /* it keeps tensor-core operations in flight */
+};
+
+/* A node of the call graph: a kernel, a device function, an alias or a table of functions. */
+struct function {
+    struct span name;
+    const char *brace;   /* that opens its body; NULL: it has none */
+    struct span maximum; /* the operand of its .maxnreg */
+    uint32_t first_site, site_count;
+    uint32_t kernel;         /* its place in the outline, or NONE */
+    uint32_t calls, callers; /* the heads of two chains in the module's calls */
+    struct cause cause;      /* its own */
+    uint32_t culprit;        /* if it is opaque: the function whose cause that is */
+    unsigned traits;
+    bool defined;
+};
+
+struct call {
+    uint32_t caller, callee;
+    uint32_t next_of_caller, next_of_callee;
+    uint32_t site; /* NONE: the caller is an alias or a table */
+};
+
+struct ptx_module {
+    struct span text;
+    const char *header_end; /* after which we can declare variables */
+    unsigned version;
+    unsigned architecture; /* 90 for sm_90a */
+    bool has_hooks;        /* it has been instrumented before */
+    const char *refusal;   /* why no code can be added, as a clause; or NULL */
+
+    LIST_OF(struct function) functions;
+    LIST_OF(uint32_t) bodies; /* the functions that have one, in the text's order */
+    LIST_OF(struct site) sites;
+    LIST_OF(struct call) calls;
+
+    LIST_OF(struct ptx_kernel) kernels;
+    LIST_OF(const char *) variables;
+    LIST_OF(char *) strings; /* owns those of the outline */
+    struct ptx_outline outline;
+};
+
+static inline bool is_unsplittable(const struct function *function, const struct site *site)
+{
+    return site->unsplittable || function->traits & TRAIT_UNSPLITTABLE;
+}
+
+#endif

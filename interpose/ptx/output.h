@@ -1,0 +1,35 @@
+/* The rewritten text. Added code brings no newline, so lines keep their numbers. */
+#ifndef INTERPOSE_PTX_OUTPUT_H
+#define INTERPOSE_PTX_OUTPUT_H
+
+#include "interpose/ptx/module.h"
+
+struct output {
+    const struct ptx_module *module;
+    char *text;
+    size_t length, capacity;
+    const char *copied; /* how far the module's text has been */
+    char prefix[24];    /* of our names. It occurs nowhere in the module. */
+    uint32_t labels;    /* numbered so far */
+    int status;         /* of the first failure */
+};
+
+void output_start(struct output *out, const struct ptx_module *module);
+
+/* Copies the module's text up to `place`. */
+void copy_to(struct output *out, const char *place);
+
+/* In `code`, ~ is the prefix, $ takes a struct span, and # an unsigned. */
+void put(struct output *out, const char *code, ...);
+
+/* marks.c */
+void put_mark_registers(struct output *out);
+void put_marks(struct output *out, const struct site *site, bool unsplittable);
+void put_sink(struct output *out);
+
+/* holds.c */
+void put_hold_registers(struct output *out);
+void put_entry_hold(struct output *out);
+void put_counted_hold(struct output *out, const struct site *site);
+
+#endif
