@@ -4,7 +4,7 @@
 MODEL = build/models/SmolLM2-135M-Instruct
 FUZZ_SECONDS = 60
 
-.PHONY: all demo test test-model drill lint sanitize fuzz gpu-kit clean
+.PHONY: all demo test test-model drill lint sanitize fuzz corpus gpu-kit clean
 .NOTPARALLEL:
 
 all:
@@ -15,6 +15,7 @@ demo: all
 
 test: all
 	@tools/fetch-nvdisasm.sh
+	@tools/fetch-clients.sh
 	@tools/run-tests.sh build
 
 test-model: all
@@ -34,10 +35,13 @@ sanitize:
 fuzz:
 	@tools/fuzz.sh build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+corpus: all
+	@tools/corpus/run.sh build
+
 gpu-kit: all
 	@ninja -C build pack-gpu-kit
 
 # Keeps the downloads.
 clean:
 	[ ! -d build ] || find build/ -mindepth 1 -maxdepth 1 \
-		! -name cuda ! -name models ! -name nvdisasm ! -name venv -exec rm -rf {} +
+		! -name 'cuda*' ! -name models ! -name nvdisasm ! -name venv -exec rm -rf {} +

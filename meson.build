@@ -10,6 +10,9 @@ fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
   '-Wvla', '-Wformat=2', '-Wno-format-nonliteral', language: 'c')
 
+# Nothing replaces our internal functions, so the compiler may inline them in the hooks.
+add_project_arguments('-fno-semantic-interposition', language: 'c')
+
 # Sources include each other by folder, as in "store/store.h". Examples get public_inc alone.
 public_inc = include_directories('include')
 project_inc = [include_directories('.'), public_inc]
@@ -73,6 +76,7 @@ import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lco
 subdir('tools/softgpu')
 subdir('examples')
 subdir('tools/ckptctl')
+subdir('tools/corpus')
 subdir('tools/bench')
 subdir('tools/gpu-kit')
 subdir('tests')

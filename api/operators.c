@@ -47,6 +47,8 @@ int concordia_operator_define(concordia_executor *executor, const char *name, co
         return status;
     if (strspn(name, LETTERS) == 0 || name[strspn(name, LETTERS "0123456789")] != '\0')
         return fail(CONCORDIA_INVALID, "the operator's name \"%s\" is not a C identifier", name);
+    if (witness)
+        witness->give_up("a compute operator can write anywhere, at any time");
     return executor_define((struct executor *)executor, name, source, slot);
 }
 

@@ -37,13 +37,19 @@ int concordia_open(const struct concordia_options *options, concordia_store **op
         return fail_memory();
     pthread_mutex_init(&store->lock, NULL);
     store->pid = process_id();
+    const struct witness *observer = options->flags == CONCORDIA_OPEN_READ_ONLY ? NULL : witness;
+    if (observer)
+        observer->store_will_open();
     status =
         handle_outcome(&store->checkpoint.settings, checkpoint_open(&store->checkpoint, options));
-    if (status)
+    if (status) {
         free(store);
-    else
-        *opened = store;
-    return status;
+        return status;
+    }
+    if (observer)
+        observer->store_opened(&store->checkpoint);
+    *opened = store;
+    return CONCORDIA_OK;
 }
 
 int concordia_close(concordia_store *store)
@@ -51,6 +57,11 @@ int concordia_close(concordia_store *store)
     int status = store ? handle_check(store) : CONCORDIA_OK;
     if (status || !store)
         return status;
+    /* While commits are in flight, a paused program must still be able to hear of its resumption.
+     */
+    sealer_drain(&store->checkpoint.sealer);
+    if (witness)
+        witness->store_will_close(&store->checkpoint);
     status = checkpoint_close(&store->checkpoint);
     free(store);
     return status;

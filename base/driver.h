@@ -23,7 +23,17 @@
     X(CtxPushCurrent, 4000)           \
     X(CtxPopCurrent, 4000)            \
     X(ModuleLoadData, 2000)           \
+    X(ModuleLoadDataEx, 2010)         \
     X(ModuleUnload, 2000)             \
+    X(ModuleGetGlobal, 3020)          \
+    X(FuncGetAttribute, 2020)         \
+    X(LibraryLoadData, 12000)         \
+    X(LibraryUnload, 12000)           \
+    X(LibraryGetKernel, 12000)        \
+    X(LibraryGetGlobal, 12000)        \
+    X(KernelGetFunction, 12000)       \
+    X(KernelGetAttribute, 12000)      \
+    X(StreamGetCtx, 9020)             \
     X(ModuleGetFunction, 2000)        \
     X(MemAlloc, 3020)                 \
     X(MemFree, 3020)                  \
@@ -49,9 +59,24 @@
     X(LaunchKernel, 4000)             \
     X(ThreadExchangeStreamCaptureMode, 10010)
 
+/* The build's headers may be older than the driver. */
+#if CUDA_VERSION < 12030
+typedef CUresult (*PFN_cuFuncGetName_v12030)(const char **name, CUfunction function);
+typedef CUresult (*PFN_cuKernelGetName_v12030)(const char **name, CUkernel kernel);
+#endif
+#if CUDA_VERSION < 12040
+typedef CUresult (*PFN_cuModuleGetFunctionCount_v12040)(unsigned *count, CUmodule module);
+typedef CUresult (*PFN_cuLibraryGetKernelCount_v12040)(unsigned *count, CUlibrary library);
+#endif
+
 /* We can do without these, which are NULL if the driver lacks them. */
 #define DRIVER_OPTIONAL_ENTRY_POINTS(X)    \
     X(PointerGetAttributes, 7000)          \
+    X(LibraryGetManaged, 12000)            \
+    X(FuncGetName, 12030)                  \
+    X(KernelGetName, 12030)                \
+    X(ModuleGetFunctionCount, 12040)       \
+    X(LibraryGetKernelCount, 12040)        \
     X(Array3DGetDescriptor, 3020)          \
     X(GraphGetNodes, 10000)                \
     X(GraphNodeGetType, 10000)             \

@@ -39,7 +39,7 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t 
     return pthread_cond_timedwait(condition, mutex, &until) == 0;
 }
 
-static int cached_pid;
+static _Atomic int cached_pid;
 
 static void refresh_pid(void)
 {
@@ -55,6 +55,7 @@ static void follow_forks(void)
 int process_id(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
+    if (!cached_pid)
+        pthread_once(&once, follow_forks);
     return cached_pid;
 }

@@ -14,9 +14,15 @@ static int open_store(struct checkpoint *checkpoint, const struct concordia_opti
     enum store_mode mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
                            : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
                                                                      : STORE_WRITE;
-    status = store_open(path ? path : default_path, options->identity,
-                        options->capacity ? options->capacity : settings->size, mode,
-                        &checkpoint->store);
+    path = path ? path : default_path;
+    uint64_t capacity = options->capacity ? options->capacity : settings->size;
+    status = store_open(path, options->identity, capacity, mode, &checkpoint->store);
+    /* Automatic mode starts its store afresh at every run, so that one must not keep an engine out.
+     */
+    if (status == CONCORDIA_IDENTITY && mode == STORE_WRITE && !options->path &&
+        store_is_automatic(path))
+        status =
+            store_open(path, options->identity, capacity, STORE_WRITE_FRESH, &checkpoint->store);
     /* It holds memory after the program has gone, under a name that nobody chose. */
     if (!status && default_path && checkpoint->store->created)
         notice("created a store of %s, which stays until you remove it: %s",
@@ -65,7 +71,7 @@ int checkpoint_admit_view(struct checkpoint *checkpoint, const struct view *view
     if (status)
         return status;
     return device_check_memory(checkpoint->device, view->layout.bases, view->layout.base_count,
-                               view->span, "the view");
+                               view->layout.span, "the view");
 }
 
 int checkpoint_acknowledge(struct checkpoint *checkpoint)

@@ -7,6 +7,7 @@
 
 #include "ckpt/region.h"
 #include "ckpt/sealer.h"
+#include "ckpt/tracing.h"
 
 struct checkpoint {
     struct settings settings;
@@ -14,6 +15,7 @@ struct checkpoint {
     struct device *device; /* from the first device view on */
     struct sealer sealer;
     struct table regions;
+    struct tracing tracing;
 
     struct epoch next;        /* the explicit changes since the last commit */
     struct table projections; /* of objects with explicit changes that may not be sealed */

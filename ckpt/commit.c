@@ -19,9 +19,9 @@ static int check_commit(struct checkpoint *checkpoint, uint64_t step, const CUst
 
 static int gather(struct checkpoint *checkpoint, struct epoch *epoch)
 {
-    int status = CONCORDIA_OK;
     if (checkpoint->device)
         plan_reset(&checkpoint->device->builder);
+    int status = tracing_begin(checkpoint);
     for (size_t i = 0; i < epoch->change_count && checkpoint->device && !status; i++) {
         struct change *change = &epoch->changes[i];
         if (change->view.on_device)
@@ -96,6 +96,7 @@ static int start_epoch(struct checkpoint *checkpoint, uint64_t step, const CUstr
         store_set(checkpoint->store, COUNTER_FIRST_STEP, step);
     store_set(checkpoint->store, COUNTER_COMMITTED_STEP, step);
     store_count(checkpoint->store, COUNTER_COMMITS, 1);
+    tracing_end(checkpoint);
     sealer_submit(&checkpoint->sealer, epoch);
     return CONCORDIA_OK;
 }

@@ -31,7 +31,7 @@ int epoch_add(struct epoch *epoch, enum record_type type, const char *name, uint
     return CONCORDIA_OK;
 }
 
-static int add_run(struct change *change, uint64_t view_offset, uint64_t position, uint64_t length)
+int change_add_run(struct change *change, uint64_t view_offset, uint64_t position, uint64_t length)
 {
     struct store_run run = {change->offset + view_offset, position, length};
     if (change->run_count > 0) {
@@ -54,7 +54,7 @@ int change_copy(struct change *change, struct store *store, const struct view *v
     uint64_t bytes = 0;
     int status = CONCORDIA_OK;
     for (size_t i = 0; i < count && !status; i++) {
-        status = add_run(change, ranges[i].start, bytes, ranges[i].end - ranges[i].start);
+        status = change_add_run(change, ranges[i].start, bytes, ranges[i].end - ranges[i].start);
         bytes += round_up(ranges[i].end - ranges[i].start, PAYLOAD_ALIGNMENT);
     }
     if (!status)
@@ -88,7 +88,7 @@ int change_plan(struct change *change, struct plan_builder *builder, const struc
     change_follow_job(change, builder);
     for (size_t i = 0; i < count && !status; i++) {
         uint64_t length = ranges[i].end - ranges[i].start;
-        status = add_run(change, ranges[i].start, builder->head.payload_bytes, length);
+        status = change_add_run(change, ranges[i].start, builder->head.payload_bytes, length);
         if (!status)
             status = plan_add_run(builder, ranges[i].start, length);
     }
@@ -104,7 +104,8 @@ static int collect_units(const struct epoch *epoch, struct change *change, const
 {
     uint64_t unit_bytes = job->shape.unit_bytes, stride = whole_words(unit_bytes);
     uint64_t payload = epoch->flight->plan->payload_bytes, total = epoch->flight->plan->total_bytes;
-    if (job->position > payload || job->units > (payload - job->position) / stride ||
+    uint64_t staged = job->kind == JOB_AUDIT ? 0 : job->units;
+    if (job->position > payload || staged > (payload - job->position) / stride ||
         job->list_position > total || job->units > (total - job->list_position) / sizeof(uint32_t))
         return fail_results();
 
@@ -117,8 +118,8 @@ static int collect_units(const struct epoch *epoch, struct change *change, const
                sizeof unit);
         if (unit >= divide_up(job->bytes, unit_bytes))
             return fail_results();
-        status = add_run(change, unit * unit_bytes, job->position + i * stride,
-                         min_u64(unit_bytes, job->bytes - unit * unit_bytes));
+        status = change_add_run(change, unit * unit_bytes, job->position + i * stride,
+                                min_u64(unit_bytes, job->bytes - unit * unit_bytes));
     }
     return status;
 }
@@ -156,8 +157,8 @@ int epoch_append(const struct epoch *epoch, struct store *store)
     size_t count = 0;
     for (size_t i = 0; i < epoch->change_count; i++) {
         const struct change *change = &epoch->changes[i];
-        if (change->from_device && change->run_count == 0)
-            continue; /* a scan that found nothing */
+        if (change->audit.granule || (change->from_device && change->run_count == 0))
+            continue; /* an audit, or a scan that found nothing */
         changes[count++] =
             (struct store_change){.type = change->type,
                                   .name = change->name,

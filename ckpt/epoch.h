@@ -17,6 +17,12 @@ struct change {
     bool from_device; /* its payload is in the epoch's grant, put there by job number `job` */
     uint32_t job;
     struct view view; /* of an explicit write from the device, until the commit */
+
+    /* With a granule, this changes nothing: its runs are what an auditor found to differ. */
+    struct audit {
+        uint64_t granule;
+        bool judged, of_traced;
+    } audit;
 };
 
 struct epoch {
@@ -37,6 +43,9 @@ void epoch_clear(struct epoch *epoch);
 /* The new change is valid until the next is added. */
 int epoch_add(struct epoch *epoch, enum record_type type, const char *name, uint64_t offset,
               struct change **change);
+
+/* Joins it to the last run if it can. `position` is in the payload. */
+int change_add_run(struct change *change, uint64_t view_offset, uint64_t position, uint64_t length);
 
 /* Copies ranges of a host view into the log. */
 int change_copy(struct change *change, struct store *store, const struct view *view,

@@ -1,3 +1,3 @@
 ckpt_sources = files(
-  'changes.c', 'checkpoint.c', 'commit.c', 'device.c', 'epoch.c', 'ranges.c', 'region.c',
-  'sealer.c', 'tracker.c', 'view.c')
+  'audit.c', 'changes.c', 'checkpoint.c', 'commit.c', 'device.c', 'epoch.c', 'ranges.c',
+  'region.c', 'sealer.c', 'tracing.c', 'tracker.c', 'view.c')

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ckpt/audit.h"
 #include "ckpt/checkpoint.h"
 #include "ckpt/tracker.h"
 
@@ -26,10 +27,13 @@ static uint64_t default_granule(uint64_t entry_bytes)
 static int choose_unit(struct region *region, uint32_t granule)
 {
     struct layout *layout = &region->view.layout;
-    if (region->tracker < CONCORDIA_TRACK_DECLARED || region->tracker > CONCORDIA_TRACK_IMMUTABLE)
+    if (region->tracker < CONCORDIA_TRACK_DECLARED || region->tracker > CONCORDIA_TRACK_TRACED)
         return fail(CONCORDIA_INVALID, "there is no tracker %u", region->tracker);
+    if (region_is_traced(region) && !region->view.on_device)
+        return fail(CONCORDIA_INVALID,
+                    "only device memory can be traced; host memory can be hashed");
     if (granule && !region_is_scanned(region))
-        return fail(CONCORDIA_INVALID, "only hashed and shadow regions have a granule");
+        return fail(CONCORDIA_INVALID, "only hashed, shadow and traced regions have a granule");
     if (granule && (!is_power_of_two(granule) || granule < GRANULE_MIN || granule > GRANULE_MAX))
         return fail(CONCORDIA_INVALID, "the granule is %u, not a power of two from %d to %d",
                     granule, GRANULE_MIN, GRANULE_MAX);
@@ -39,8 +43,9 @@ static int choose_unit(struct region *region, uint32_t granule)
     layout->shape.unit_bytes = region->view.entry_bytes;
     if (!region_is_scanned(region))
         return CONCORDIA_OK;
-    layout->shape.scanner =
-        region->tracker == CONCORDIA_TRACK_SHADOW ? SCANNER_SHADOW : SCANNER_HASH;
+    layout->shape.scanner = region->tracker == CONCORDIA_TRACK_SHADOW ? SCANNER_SHADOW
+                            : region_is_traced(region)                ? SCANNER_TRACE
+                                                                      : SCANNER_HASH;
     layout->shape.unit_bytes = granule ? granule : default_granule(region->view.entry_bytes);
     if (layout->bytes / layout->shape.unit_bytes >= INT32_MAX)
         return fail(CONCORDIA_INVALID, "it has over 2^31 granules; choose a larger one");
@@ -50,6 +55,7 @@ static int choose_unit(struct region *region, uint32_t granule)
 void region_free(struct region *region)
 {
     table_remove(&region->checkpoint->regions, &region->node);
+    audit_close(region);
     tracker_close(region);
     view_free(&region->view);
     free(region->pending.items);
@@ -80,6 +86,8 @@ static int create(struct checkpoint *checkpoint, const char *name,
         status = checkpoint_admit_view(checkpoint, &region->view);
     if (!status)
         status = tracker_open(region);
+    if (!status)
+        status = audit_open(region);
     if (status)
         region_free(region);
     else
@@ -197,7 +205,14 @@ static int follow_job(struct region *region, struct epoch *epoch)
     return status;
 }
 
-static int contribute_scan(struct region *region, struct epoch *epoch)
+static enum job_kind choose_scan(const struct region *region)
+{
+    if (region->whole)
+        return JOB_WHOLE;
+    return region_is_traced(region) && tracing_vouches_for(region) ? JOB_TRACED : JOB_SCAN;
+}
+
+static int contribute_scan(struct region *region, struct epoch *epoch, enum job_kind kind)
 {
     struct device *device = region->checkpoint->device;
     /* It could wake and overwrite a hash, after which a change would go unseen. */
@@ -205,9 +220,8 @@ static int contribute_scan(struct region *region, struct epoch *epoch)
         return fail(CONCORDIA_BUSY,
                     "the region \"%s\" cannot be scanned while the executor is stuck",
                     region->name);
-    int status =
-        plan_add_scan(&device->builder, &region->view.layout, region->handler,
-                      region->whole ? JOB_WHOLE : JOB_SCAN, &region->scan, region->resend_after);
+    int status = plan_add_scan(&device->builder, &region->view.layout, region->handler, kind,
+                               &region->scan, region->resend_after);
     return status ? status : follow_job(region, epoch);
 }
 
@@ -235,13 +249,18 @@ int region_contribute(struct region *region, struct epoch *epoch)
     ranges_forget(&region->unsealed, region->checkpoint->sealer.sealed);
 
     int status;
+    enum job_kind kind = choose_scan(region);
     if (scans_on_device)
-        status = contribute_scan(region, epoch);
+        status = contribute_scan(region, epoch, kind);
     else if (region->whole)
         status =
             contribute_ranges(region, epoch, &(struct range){0, region->view.layout.bytes, 0}, 1);
     else
         status = contribute_marks(region, epoch);
+    /* There is nothing to check where everything was hashed or logged. */
+    if (!status)
+        status = audit_contribute(region, epoch,
+                                  region_is_traced(region) ? kind == JOB_TRACED : !region->whole);
     if (status)
         return status;
 

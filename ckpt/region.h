@@ -27,18 +27,25 @@ struct region {
     struct device_mark *marks;
     size_t mark_count, mark_capacity;
 
-    /* Hashed and shadow regions remember their contents, on the host or on the device. */
+    /* Scanned regions remember their contents, on the host or on the device. */
     void *contents;
     uint64_t hash_seed;
     struct scan_state scan;
     uint64_t resend_after; /* set from an acknowledgement until the next commit */
+    struct region *auditor;
 
     char name[];
 };
 
 static inline bool region_is_scanned(const struct region *region)
 {
-    return region->tracker == CONCORDIA_TRACK_HASHED || region->tracker == CONCORDIA_TRACK_SHADOW;
+    return region->tracker == CONCORDIA_TRACK_HASHED || region->tracker == CONCORDIA_TRACK_SHADOW ||
+           region->tracker == CONCORDIA_TRACK_TRACED;
+}
+
+static inline bool region_is_traced(const struct region *region)
+{
+    return region->tracker == CONCORDIA_TRACK_TRACED;
 }
 
 int region_open(struct checkpoint *checkpoint, const char *name, const struct concordia_view *view,

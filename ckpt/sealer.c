@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "ckpt/audit.h"
 
 /* With the lock. The host program runs on, so each kind of trouble is mentioned once. */
 static void record_failure(struct sealer *sealer, int status)
@@ -67,6 +68,8 @@ static int seal(struct sealer *sealer, struct epoch *epoch)
     int status = epoch->flight ? land(sealer, epoch) : CONCORDIA_OK;
     if (sealer->voiding)
         return CONCORDIA_VOID;
+    if (!status && sealer->settings->audit)
+        status = audit_judge(epoch, sealer->store, sealer->settings);
     if (!status)
         status = epoch_append(epoch, sealer->store);
     if (status)
@@ -212,6 +215,14 @@ void sealer_drain(struct sealer *sealer)
     pthread_mutex_lock(&sealer->lock);
     await_resolution(sealer, sealer->submitted, NEVER);
     pthread_mutex_unlock(&sealer->lock);
+}
+
+bool sealer_is_idle(struct sealer *sealer)
+{
+    pthread_mutex_lock(&sealer->lock);
+    bool idle = sealer->resolved == sealer->submitted;
+    pthread_mutex_unlock(&sealer->lock);
+    return idle;
 }
 
 int sealer_refuse(struct sealer *sealer, int status)

@@ -38,6 +38,7 @@ int sealer_wait(struct sealer *sealer, uint64_t ticket, uint64_t deadline);
 
 /* Waits until every ticket is sealed or void. */
 void sealer_drain(struct sealer *sealer);
+bool sealer_is_idle(struct sealer *sealer);
 
 /* Records that an epoch was refused, for the reason in this thread's message. Returns `status`. */
 int sealer_refuse(struct sealer *sealer, int status);

@@ -20,12 +20,17 @@ static uint64_t bitmap_bytes(const struct region *region)
     return whole_words(divide_up(granule_count(region), 8));
 }
 
+static uint64_t batches_bytes(const struct region *region)
+{
+    return whole_words(divide_up(granule_count(region), BATCH_UNITS) * sizeof(uint32_t));
+}
+
 static int open_on_device(struct region *region)
 {
     struct executor *executor = region->checkpoint->device->executor;
     uint64_t found = contents_bytes(region);
     uint64_t bitmap = found + whole_words(granule_count(region) * sizeof(uint64_t));
-    uint64_t list = bitmap + bitmap_bytes(region);
+    uint64_t batches = bitmap + bitmap_bytes(region), list = batches + batches_bytes(region);
     uint64_t end = list + whole_words(granule_count(region) * sizeof(uint32_t));
 
     struct context_visit visit;
@@ -35,7 +40,10 @@ static int open_on_device(struct region *region)
     CUdeviceptr base;
     status = device_allocate(executor, end, &base);
     if (!status)
-        region->scan = (struct scan_state){base, base + found, base + bitmap, base + list};
+        region->scan =
+            (struct scan_state){base, base + found, base + bitmap, base + batches, base + list};
+    if (!status && region_is_traced(region))
+        tracing_add_region(region->checkpoint);
     driver_leave(&visit);
     return status;
 }
@@ -56,6 +64,8 @@ void tracker_close(struct region *region)
 {
     struct context_visit visit;
     free(region->contents);
+    if (region->scan.contents && region_is_traced(region))
+        tracing_remove_region(region->checkpoint);
     if (region->scan.contents &&
         executor_enter(region->checkpoint->device->executor, &visit) == CONCORDIA_OK) {
         device_release(region->checkpoint->device->executor, region->scan.contents);
@@ -93,13 +103,19 @@ void tracker_scan_host(struct region *region,
     }
 }
 
+static int clear_selection(const struct region *region, CUstream stream)
+{
+    return driver_check(
+        cu.MemsetD8Async(region->scan.bitmap, 0, region->scan.list - region->scan.bitmap, stream),
+        "clear a bitmap");
+}
+
 static int prime_on_device(struct region *region, CUstream stream)
 {
     struct device *device = region->checkpoint->device;
     struct flight *flight;
     plan_reset(&device->builder);
-    int status = driver_check(
-        cu.MemsetD8Async(region->scan.bitmap, 0, bitmap_bytes(region), stream), "clear a bitmap");
+    int status = clear_selection(region, stream);
     if (!status)
         status = plan_add_scan(&device->builder, &region->view.layout, region->handler, JOB_PRIME,
                                &region->scan, NO_RESEND);
@@ -116,10 +132,15 @@ static int prime_on_device(struct region *region, CUstream stream)
 
 int tracker_prime(struct region *region, CUstream stream)
 {
-    if (!region_is_scanned(region))
+    if (!region || !region_is_scanned(region))
         return CONCORDIA_OK;
     if (region->view.on_device)
         return prime_on_device(region, stream);
     tracker_scan_host(region, NULL);
     return CONCORDIA_OK;
+}
+
+int tracker_skip_priming(struct region *region, CUstream stream)
+{
+    return region && region->scan.contents ? clear_selection(region, stream) : CONCORDIA_OK;
 }

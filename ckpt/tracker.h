@@ -1,5 +1,4 @@
-/* What hashed and shadow regions remember of their contents. Other regions pass through untouched.
- */
+/* What scanned regions remember of their contents. Other regions pass through untouched. */
 #ifndef CKPT_TRACKER_H
 #define CKPT_TRACKER_H
 
@@ -14,5 +13,8 @@ void tracker_scan_host(struct region *region,
 
 /* Takes the memory as it is now for what the store holds. For the device, in the context. */
 int tracker_prime(struct region *region, CUstream stream);
+
+/* In its place, where the next commit logs everything. Both ignore NULL. */
+int tracker_skip_priming(struct region *region, CUstream stream);
 
 #endif

@@ -67,10 +67,11 @@ static int measure_span(struct view *view, const int32_t *blocks)
             min_u64(shape->block_entries, view->entry_count - i * shape->block_entries);
         uint64_t last = plus(times(blocks ? (uint64_t)blocks[i] : i, shape->block_stride),
                              times(entries - 1, shape->entry_stride));
-        view->span = max_u64(view->span, plus(last, shape->row_bytes));
+        view->layout.span = max_u64(view->layout.span, plus(last, shape->row_bytes));
     }
-    for (int dim = 0; dim < SHAPE_DIMS && view->span; dim++)
-        view->span = plus(view->span, times(shape->counts[dim] - 1, shape->strides[dim]));
+    for (int dim = 0; dim < SHAPE_DIMS && view->layout.span; dim++)
+        view->layout.span =
+            plus(view->layout.span, times(shape->counts[dim] - 1, shape->strides[dim]));
     view->layout.block_count = blocks ? block_count : 0;
     return CONCORDIA_OK;
 }
@@ -78,10 +79,10 @@ static int measure_span(struct view *view, const int32_t *blocks)
 static int check_reach(const struct view *view, const struct concordia_view *given)
 {
     if (view->entry_bytes == TOO_LARGE || view->layout.bytes == TOO_LARGE ||
-        view->span == TOO_LARGE)
+        view->layout.span == TOO_LARGE)
         return fail(CONCORDIA_INVALID, "the view's counts and strides overflow");
-    for (uint32_t i = 0; i < given->base_count && view->span; i++)
-        if (given->bases[i] == 0 || given->bases[i] > UINT64_MAX - view->span)
+    for (uint32_t i = 0; i < given->base_count && view->layout.span; i++)
+        if (given->bases[i] == 0 || given->bases[i] > UINT64_MAX - view->layout.span)
             return fail(CONCORDIA_INVALID, "base %u of the view is %#llx", i, given->bases[i]);
     return CONCORDIA_OK;
 }

@@ -10,7 +10,6 @@ struct view {
     struct layout layout;
     bool on_device;
     uint64_t entry_bytes, entry_count;
-    uint64_t span; /* how far the view reaches beyond each base */
 };
 
 int view_init(struct view *view, const struct concordia_view *given);

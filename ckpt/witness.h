@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "ckpt/ranges.h"
-#include "store/inspect.h"
+#include "store/counters.h"
 
 struct checkpoint;
 

@@ -144,15 +144,17 @@ struct concordia_view {
 typedef struct concordia_region concordia_region;
 
 enum concordia_tracker {
-    CONCORDIA_TRACK_DECLARED = 1, /* logs the entries that you mark */
-    CONCORDIA_TRACK_HASHED = 2,   /* finds changed granules by a keyed hash of each */
-    CONCORDIA_TRACK_SHADOW = 3,   /* finds them by comparing with a copy */
-    CONCORDIA_TRACK_IMMUTABLE = 4 /* logs everything once */
+    CONCORDIA_TRACK_DECLARED = 1,  /* logs the entries that you mark */
+    CONCORDIA_TRACK_HASHED = 2,    /* finds changed granules by a keyed hash of each */
+    CONCORDIA_TRACK_SHADOW = 3,    /* finds them by comparing with a copy */
+    CONCORDIA_TRACK_IMMUTABLE = 4, /* logs everything once */
+    CONCORDIA_TRACK_TRACED = 5 /* as hashed, but reads only where the preload library saw writes */
 };
 
 /*
- * Declares a region. Call concordia_restore before the next commit. `granule` is for hashed and
- * shadow regions: a power of two from 256 to 65536, or 0 to have one picked. `region` may be NULL.
+ * Declares a region. Call concordia_restore before the next commit. `granule` is for hashed, shadow
+ * and traced regions: a power of two from 256 to 65536, or 0 to have one picked. `region` may be
+ * NULL.
  */
 int concordia_region_open(concordia_store *store, const char *name,
                           const struct concordia_view *view, enum concordia_tracker tracker,

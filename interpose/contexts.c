@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/driver.h"
+#include "interpose/automatic/automatic.h"
 #include "interpose/bindings.h"
 #include "interpose/code/kernels.h"
 #include "interpose/memory/allocations.h"
@@ -118,7 +119,8 @@ static struct context *primary_of(CUdevice device)
 
 static void prepare_for_end(struct context *context)
 {
-    (void)context;
+    if (context)
+        automatic_leave_context(context);
 }
 
 void context_will_end(CUcontext handle)

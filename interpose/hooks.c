@@ -6,6 +6,11 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "interpose/attachment.h"
+#include "interpose/automatic/automatic.h"
+#include "interpose/code/links.h"
+#include "interpose/code/loads.h"
+#include "interpose/code/lookups.h"
+#include "interpose/code/registry.h"
 #include "interpose/contract.h"
 #include "interpose/graphs/graphs.h"
 #include "interpose/memory/copies.h"
@@ -13,6 +18,7 @@
 #include "interpose/plan.h"
 #include "interpose/streams.h"
 #include "interpose/trace.h"
+#include "interpose/witness.h"
 #include "pkernel/parking.h"
 
 /* The driver's function for the hook that this thread is in; NULL outside a hook. */
@@ -50,11 +56,12 @@ static void *const hooks[ENTRY_COUNT] = {
 
 static void *route(enum entry entry, void *target)
 {
+    bool is_hooked_process = process_id() == hooked_process;
     /*
      * A call from within a hooked call is the driver's or another interposer's, and is covered
      * already. A forked child has no executor, and may have inherited locks that nobody will free.
      */
-    if (forward_to || process_id() != hooked_process)
+    if (!is_hooked_process || forward_to)
         return target;
     forward_to = target;
     return hooks[entry];
@@ -67,6 +74,8 @@ interpose_router *concordia_interpose_attach(const char *contract,
         return NULL;
     attachment_record(preload);
     if (driver_load() == CONCORDIA_OK) {
+        automatic_start();
+        witness_introduce();
         hooked_process = process_id();
         parking_announce();
     }

@@ -1,13 +1,13 @@
 # What the hooks do: part of libconcordia.so.0.
 interpose_sources = files(
-  'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'plan.c', 'seen.c', 'streams.c',
-  'trace.c', 'turnstile.c')
+  'attachment.c', 'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'imports.c',
+  'pause.c', 'plan.c', 'seen.c', 'strangers.c', 'streams.c', 'trace.c', 'turnstile.c', 'witness.c',
+  'automatic/automatic.c', 'automatic/mirror.c')
 subdir('code')
 subdir('graphs')
 subdir('memory')
 subdir('image')
-interpose_sources += image_sources
-interpose_sources += files('attachment.c', 'imports.c', 'strangers.c')
+subdir('ptx')
 
 # A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
 preload_lib = shared_library('concordia-preload',

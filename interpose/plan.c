@@ -4,10 +4,16 @@
 
 #include "base/driver.h"
 #include "base/hash.h"
+#include "interpose/automatic/automatic.h"
+#include "interpose/code/kernels.h"
 #include "interpose/seen.h"
 #include "interpose/streams.h"
+#include "interpose/trace.h"
 #include "interpose/turnstile.h"
 #include "pkernel/parking.h"
+
+/* CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, which CUDA 12.0 does not declare. */
+#define ATTRIBUTE_DEVICE_UPDATABLE 13
 
 enum use {
     USE_LOOKUP,
@@ -89,15 +95,12 @@ struct plan configures(const void *function, int64_t setting, int64_t value)
 {
     struct plan plan = first_time(use_key(USE_SETTING, function, setting, value));
     /* The launch that follows a new setting may have to drain the device to apply it. */
-    if (plan.remembers)
+    if (plan.remembers) {
         plan.forgets = use_key(USE_LAUNCH, function, 0, 0);
+        handles_forget_launches(function);
+    }
     plan.parks = true;
     return plan;
-}
-
-struct plan launches(CUfunction function)
-{
-    return first_time(use_key(USE_LAUNCH, function, 0, 0));
 }
 
 struct plan launches_graph(CUgraphExec exec)
@@ -105,28 +108,73 @@ struct plan launches_graph(CUgraphExec exec)
     return first_time(use_key(USE_GRAPH_LAUNCH, exec, 0, 0));
 }
 
-struct plan cooperates(void)
+struct plan launches(CUfunction function, CUstream stream)
 {
-    return (struct plan){.parks = true, .cooperative = true};
+    struct plan plan = {.launches = true,
+                        .stream = stream,
+                        .kernel = kernel_for_launch(function, stream),
+                        .generation = seen_generation()};
+    if (!plan.kernel)
+        plan.remembers = first_time(use_key(USE_LAUNCH, function, 0, 0)).remembers;
+    plan.parks = plan.kernel ? plan.kernel->launched != plan.generation : plan.remembers != 0;
+    return plan;
 }
 
-static bool is_cooperative(CUlaunchAttributeID attribute, const CUlaunchAttributeValue *value)
+struct plan cooperates(struct plan plan)
 {
-    return attribute == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && value && value->cooperative;
+    plan.parks = plan.cooperative = true;
+    return plan;
 }
 
-struct plan launches_with(CUfunction function, const CUlaunchConfig *config)
+static void add_attribute(struct plan *plan, CUlaunchAttributeID attribute,
+                          const CUlaunchAttributeValue *value)
 {
+    /* The value of each starts with an int that says whether it is on. */
+    if (attribute == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && value->cooperative)
+        *plan = cooperates(*plan);
+    if (attribute == ATTRIBUTE_DEVICE_UPDATABLE && value->cooperative)
+        plan->device_may_update = true;
+}
+
+struct plan launches_with(CUfunction function, CUstream stream, const CUlaunchConfig *config)
+{
+    struct plan plan = launches(function, stream);
     for (unsigned i = 0; config && config->attrs && i < config->numAttrs; i++)
-        if (is_cooperative(config->attrs[i].id, &config->attrs[i].value))
-            return cooperates();
-    return launches(function);
+        add_attribute(&plan, config->attrs[i].id, &config->attrs[i].value);
+    return plan;
 }
 
 struct plan sets_launch_attribute(CUlaunchAttributeID attribute,
                                   const CUlaunchAttributeValue *value)
 {
-    return is_cooperative(attribute, value) ? cooperates() : passes();
+    struct plan plan = passes();
+    if (value)
+        add_attribute(&plan, attribute, value);
+    return plan;
+}
+
+static void trace_launch(const struct handle *kernel)
+{
+    const char *opaque = kernel ? kernel->is.opaque : KERNEL_UNKNOWN;
+    if (opaque)
+        trace_opaque(opaque);
+    else
+        trace_marked(kernel->is.home);
+}
+
+struct plan launches_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count)
+{
+    for (unsigned i = 0; list && i < count && list[i].function; i++)
+        kernel_for_launch(list[i].function, list[i].hStream);
+    return cooperates(passes());
+}
+
+void launched_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count)
+{
+    for (unsigned i = 0; i < count && list[i].function; i++) {
+        trace_launch(kernel_for_launch(list[i].function, list[i].hStream));
+        stream_was_given_work(list[i].hStream, NULL);
+    }
 }
 
 void plan_enter(void)
@@ -151,18 +199,34 @@ void plan_begin(const struct plan *plan)
         seen_remove(plan->forgets);
 }
 
+static void note_success(const struct plan *plan)
+{
+    if (plan->remembers)
+        seen_add(plan->remembers);
+    if (plan->loads_code)
+        parking_count_module_load();
+    if (plan->kernel && plan->parks)
+        plan->kernel->launched = plan->generation;
+    if (plan->launches)
+        trace_launch(plan->kernel);
+    if (plan->device_may_update)
+        trace_give_up("a graph has a kernel node that the device may update");
+}
+
 void plan_end(const struct plan *plan, CUresult result)
 {
-    if (result == CUDA_SUCCESS && plan->remembers)
-        seen_add(plan->remembers);
-    if (result == CUDA_SUCCESS && plan->loads_code)
-        parking_count_module_load();
+    if (result == CUDA_SUCCESS)
+        note_success(plan);
     if (plan->parks)
         parking_end();
-    if (plan->stream)
-        stream_was_given_work(plan->stream);
+    if (plan->stream && result == CUDA_SUCCESS && plan->kernel)
+        stream_was_given_work(plan->stream, plan->kernel->is.home);
+    else if (plan->stream)
+        stream_was_given_work(plan->stream, NULL);
     if (!plan->only_waits)
         turnstile_leave();
-    if (plan->may_join && result == CUDA_SUCCESS)
+    if (plan->may_join && result == CUDA_SUCCESS) {
         streams_check_own();
+        automatic_consider_boundary();
+    }
 }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct handle;
+
 struct plan {
     bool parks;
     bool loads_code;
@@ -17,6 +19,12 @@ struct plan {
     bool forgets_all;
     uint64_t forgets;   /* a key of interpose/seen.h, or 0 */
     uint64_t remembers; /* the same, added if the call succeeds */
+
+    /* For a launch. A kernel's entry stands in for its key. */
+    bool launches;
+    bool device_may_update; /* the graph node that it makes */
+    struct handle *kernel;  /* as kernel_for_launch returns it */
+    uint64_t generation;    /* the seen_generation() before the call */
 };
 
 /* Settings of a function that are not a CUfunction_attribute. */
@@ -42,14 +50,20 @@ struct plan configures(const void *function, int64_t setting, int64_t value);
 /* These park until they have once succeeded with the same arguments in the current context. */
 struct plan looks_up(const void *module, const char *name);
 struct plan queries(const void *handle);
-struct plan launches(CUfunction function);
 struct plan launches_graph(CUgraphExec exec);
 
+/* So does this, which also tells interpose/trace.h of the kernel. `stream` is as MEANT. */
+struct plan launches(CUfunction function, CUstream stream);
+
 /* These end residence, if the launch is cooperative. */
-struct plan cooperates(void);
-struct plan launches_with(CUfunction function, const CUlaunchConfig *config);
+struct plan cooperates(struct plan plan);
+struct plan launches_with(CUfunction function, CUstream stream, const CUlaunchConfig *config);
 struct plan sets_launch_attribute(CUlaunchAttributeID attribute,
                                   const CUlaunchAttributeValue *value);
+
+/* The plan and the effect of cuLaunchCooperativeKernelMultiDevice. */
+struct plan launches_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count);
+void launched_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count);
 
 /* A hook calls these in order. It makes its plan after the first, and its effect before the last.
  */

@@ -64,3 +64,8 @@ void seen_remove_all(void)
 {
     generation++;
 }
+
+uint64_t seen_generation(void)
+{
+    return generation + 1;
+}

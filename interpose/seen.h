@@ -17,4 +17,7 @@ void seen_add(uint64_t key);
 void seen_remove(uint64_t key);
 void seen_remove_all(void);
 
+/* Never 0, and changed by seen_remove_all: for those who keep their own record. */
+uint64_t seen_generation(void);
+
 #endif

@@ -25,7 +25,7 @@ static size_t stream_count, stream_capacity;
 static bool lost_track;
 static atomic_bool news, suspect_all;
 
-/* A new round begins whenever a stream's record may have stopped saying that it is busy. */
+/* A new round begins whenever a stream may have stopped being busy, or stopped being. */
 static _Atomic uint64_t current_round = 1;
 
 static _Thread_local struct {
@@ -36,9 +36,10 @@ static _Thread_local struct {
     /* What this thread has recorded as busy, and need not again in that round. */
     struct recent {
         CUstream handle;
-        const struct context *context;
+        struct context *context;
         uint64_t round;
     } recent[RECENT_STREAMS];
+    struct recent asked; /* the last answer of stream_context */
 } self;
 
 static bool is_default(CUstream handle)
@@ -100,7 +101,8 @@ void stream_created(CUstream handle)
     pthread_mutex_unlock(&lock);
 }
 
-static void record_work(CUstream handle, struct context *context, bool begins_capture)
+__attribute__((noinline)) static void record_work(CUstream handle, struct context *context,
+                                                  bool begins_capture)
 {
     pthread_mutex_lock(&lock);
     struct stream *stream = find_or_add(handle, context);
@@ -114,16 +116,30 @@ static void record_work(CUstream handle, struct context *context, bool begins_ca
     pthread_mutex_unlock(&lock);
 }
 
-void stream_was_given_work(CUstream handle)
+void stream_was_given_work(CUstream handle, struct context *context)
 {
     /* Only the default streams mean something else in each context. */
-    struct context *context = is_default(handle) ? context_current() : NULL;
+    context = !is_default(handle) ? NULL : context ? context : context_current();
     struct recent now = {handle, context, current_round};
     struct recent *recent = &self.recent[(uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> 61];
     if (recent->handle == handle && recent->context == context && recent->round == now.round)
         return;
     record_work(handle, context ? context : context_current(), false);
     *recent = now;
+}
+
+struct context *stream_context(CUstream handle)
+{
+    if (is_default(handle))
+        return context_current();
+    uint64_t round = current_round;
+    if (self.asked.handle != handle || self.asked.round != round) {
+        CUcontext found;
+        if (cu.StreamGetCtx(handle, &found) != CUDA_SUCCESS)
+            return NULL;
+        self.asked = (struct recent){handle, context_of(found), round};
+    }
+    return self.asked.context;
 }
 
 void stream_began_capture(CUstream handle)
@@ -187,10 +203,10 @@ void stream_will_be_destroyed(CUstream handle)
         in_its_context(stream, leave_event);
         stream->handle = NULL;
         stream->capturing = false;
-        current_round++;
     } else if (stream) {
         discard(stream);
     }
+    current_round++;
     pthread_mutex_unlock(&lock);
 }
 
@@ -260,6 +276,7 @@ void streams_forget_context(const struct context *context)
             streams[i].event = NULL;
             discard(&streams[i]);
         }
+    current_round++;
     pthread_mutex_unlock(&lock);
 }
 

@@ -9,8 +9,11 @@
 void stream_created(CUstream stream);
 void stream_will_be_destroyed(CUstream stream);
 
-/* After the call. Cheap enough for every launch. */
-void stream_was_given_work(CUstream stream);
+/* After the call. Cheap enough for every launch. `context` is the stream's, or NULL if unknown. */
+void stream_was_given_work(CUstream stream, struct context *context);
+
+/* NULL if the driver does not know the stream. As cheap. */
+struct context *stream_context(CUstream stream);
 
 void stream_began_capture(CUstream stream);
 void stream_will_record(CUstream stream);

@@ -1,20 +1,9 @@
 #include "interpose/turnstile.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
-#define CLOSED (1U << 31)
-
-static atomic_uint state; /* CLOSED, and the number of calls under way */
+atomic_uint turnstile_state;
 static pthread_mutex_t closer = PTHREAD_MUTEX_INITIALIZER; /* held while it is closed */
-
-bool turnstile_try_enter(void)
-{
-    if (!(state++ & CLOSED))
-        return true;
-    state--;
-    return false;
-}
 
 void turnstile_enter(void)
 {
@@ -22,20 +11,15 @@ void turnstile_enter(void)
         return;
     /* Entering under the lock keeps one commit after another from starving this thread. */
     pthread_mutex_lock(&closer);
-    state++;
+    turnstile_state++;
     pthread_mutex_unlock(&closer);
-}
-
-void turnstile_leave(void)
-{
-    state--;
 }
 
 bool turnstile_try_close(void)
 {
     if (pthread_mutex_trylock(&closer) != 0)
         return false;
-    if (atomic_compare_exchange_strong(&state, &(unsigned){0}, CLOSED))
+    if (atomic_compare_exchange_strong(&turnstile_state, &(unsigned){0}, TURNSTILE_CLOSED))
         return true;
     pthread_mutex_unlock(&closer);
     return false;
@@ -44,16 +28,16 @@ bool turnstile_try_close(void)
 void turnstile_close(void)
 {
     pthread_mutex_lock(&closer);
-    state |= CLOSED;
+    turnstile_state |= TURNSTILE_CLOSED;
 }
 
 bool turnstile_is_empty(void)
 {
-    return state == CLOSED;
+    return turnstile_state == TURNSTILE_CLOSED;
 }
 
 void turnstile_open(void)
 {
-    state &= ~CLOSED;
+    turnstile_state &= ~TURNSTILE_CLOSED;
     pthread_mutex_unlock(&closer);
 }

@@ -5,12 +5,28 @@
 #ifndef INTERPOSE_TURNSTILE_H
 #define INTERPOSE_TURNSTILE_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
+#define TURNSTILE_CLOSED (1U << 31)
+
+extern atomic_uint turnstile_state; /* that bit, and the number of calls under way */
+
+static inline void turnstile_leave(void)
+{
+    turnstile_state--;
+}
+
 /* False: it is closed. */
-bool turnstile_try_enter(void);
+static inline bool turnstile_try_enter(void)
+{
+    if (!(turnstile_state++ & TURNSTILE_CLOSED))
+        return true;
+    turnstile_leave();
+    return false;
+}
+
 void turnstile_enter(void);
-void turnstile_leave(void);
 
 /* Closes it if it is open and empty. Never waits. */
 bool turnstile_try_close(void);

@@ -9,7 +9,8 @@
 enum scanner {
     SCANNER_NONE,
     SCANNER_HASH,
-    SCANNER_SHADOW
+    SCANNER_SHADOW,
+    SCANNER_TRACE /* hashes, and can be led by the card table */
 };
 
 /* What a specialised handler has as constants. Nothing but words, so it compares and prints so. */

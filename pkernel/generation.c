@@ -13,7 +13,9 @@
     X("pkernel/device/scan.cuh", embedded_scan_cuh)         \
     X("pkernel/device/select.cuh", embedded_select_cuh)     \
     X("pkernel/device/steps.cuh", embedded_steps_cuh)       \
+    X("pkernel/device/trace.cuh", embedded_trace_cuh)       \
     X("pkernel/device/view.cuh", embedded_view_cuh)         \
+    X("pkernel/cards.h", embedded_cards_h)                  \
     X("pkernel/control.h", embedded_control_h)              \
     X("pkernel/plan.h", embedded_plan_h)                    \
     X("base/portable.h", embedded_portable_h)               \

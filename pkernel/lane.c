@@ -214,7 +214,7 @@ static CUresult launch_plan(struct lane *lane, struct flight *flight, enum fligh
     struct executor *executor = lane->executor;
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&executor->lock);
-    if (purpose != FLIGHT_PRIME && builder->possible_bytes <= STAGING_BYTES &&
+    if (purpose != FLIGHT_PRIME && !lane->inline_only && builder->possible_bytes <= STAGING_BYTES &&
         launch_through_gate(lane, flight, purpose, call, stream)) {
         flight->route = ROUTE_GATE;
     } else {

@@ -49,6 +49,7 @@ struct lane {
     struct pinned plans;
     CUdeviceptr device_memory; /* staging, a restore's inbox, and the plans */
     CUevent joined, launched;
+    bool inline_only;
     struct flight flights[LANE_FLIGHTS];
 };
 

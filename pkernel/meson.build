@@ -5,6 +5,6 @@ pkernel_sources = files(
 ) + [embed.process(
   'device/executor.cu', 'device/inline.cuh', 'device/memory.cuh', 'device/move.cuh',
   'device/resident.cuh', 'device/scan.cuh', 'device/select.cuh', 'device/steps.cuh',
-  'device/view.cuh', 'control.h', 'plan.h', '../base/portable.h', '../jit/shape.h',
-  '../ringbuf/ring.h',
+  'device/trace.cuh', 'device/view.cuh', 'cards.h', 'control.h', 'plan.h', '../base/portable.h',
+  '../jit/shape.h', '../ringbuf/ring.h',
 )]

@@ -15,6 +15,7 @@
 #define TILE_BYTES 2048 /* what a warp has in flight */
 #define GRANULE_MIN 256
 #define GRANULE_MAX 65536
+#define BATCH_UNITS 8192 /* what the threads of a block select from at once */
 #define NO_RESEND (~0ull)
 #define ONE_SEGMENT 62 /* as a segment shift */
 
@@ -24,11 +25,13 @@ PORTABLE uint64_t whole_words(uint64_t bytes)
 }
 
 enum job_kind {
-    JOB_RUNS,  /* move the runs that the host lists */
-    JOB_INDEX, /* stage the units that a device array names */
-    JOB_SCAN,  /* stage the units that differ from last time */
-    JOB_WHOLE, /* a scan that takes every unit for changed */
-    JOB_PRIME  /* a scan that takes none, and only learns the contents */
+    JOB_RUNS,   /* move the runs that the host lists */
+    JOB_INDEX,  /* stage the units that a device array names */
+    JOB_SCAN,   /* stage the units that differ from last time */
+    JOB_WHOLE,  /* a scan that takes every unit for changed */
+    JOB_TRACED, /* a scan of only the units under set cards */
+    JOB_AUDIT,  /* a scan that lists the units, and stages none */
+    JOB_PRIME   /* a scan that takes none, and only learns the contents */
 };
 
 struct plan_run {
@@ -38,17 +41,24 @@ struct plan_run {
     uint64_t first_tile;
 };
 
+struct address_range {
+    uint64_t start, end;
+};
+
 /* A scanned region's memory on the device. */
 struct scan_state {
     uint64_t contents; /* a 128-bit hash per unit, or the shadow copy */
     uint64_t found;    /* per unit, a u64: the last ticket that selected it */
     uint64_t bitmap;   /* the units selected now; all zero between commits */
-    uint64_t list;     /* the same, as u32 numbers */
+    uint64_t batches;  /* per BATCH_UNITS, a u32 that is set if any is selected; likewise zero */
+    uint64_t list;     /* the selected units, as u32 numbers */
 };
 
 struct job {
     struct shape shape;
-    uint64_t bytes;   /* of the view */
+    uint64_t bytes; /* of the view */
+    uint64_t span;
+    uint64_t base_count;
     uint32_t kind;    /* enum job_kind */
     uint32_t handler; /* see handlers_find_shape */
 
@@ -89,6 +99,11 @@ struct plan {
     uint32_t data;
     uint32_t scratch;
     uint32_t blocks_finished;
+
+    /* For traced regions: the card table or 0, and an offset into the data, of address ranges. */
+    uint64_t cards;
+    uint32_t written;
+    uint32_t written_count;
 
     /* Where the payload goes: `segments` is an offset into the data, of u64 addresses. */
     uint32_t segments;

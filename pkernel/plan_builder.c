@@ -6,7 +6,9 @@
 
 #define PLAN_BYTES_MAX GIB /* keeps every offset within 32 bits */
 
-static_assert(sizeof(struct plan_run) % WORD_BYTES == 0, "runs added one by one form an array");
+static_assert(sizeof(struct plan_run) % WORD_BYTES == 0 &&
+                  sizeof(struct address_range) % WORD_BYTES == 0,
+              "pieces added one by one form an array");
 
 void plan_reset(struct plan_builder *builder)
 {
@@ -63,6 +65,8 @@ static int add_job(struct plan_builder *builder, const struct layout *layout, st
 {
     job.shape = layout->shape;
     job.bytes = layout->bytes;
+    job.span = layout->span;
+    job.base_count = layout->base_count;
     int status =
         add_data(builder, layout->bases, layout->base_count * sizeof *layout->bases, &job.bases);
     if (!status)
@@ -135,13 +139,23 @@ int plan_add_scan(struct plan_builder *builder, const struct layout *layout, uin
 {
     uint64_t units = divide_up(layout->bytes, layout->shape.unit_bytes);
     uint64_t bytes = units * layout->shape.unit_bytes + list_bytes(units);
-    builder->certain_bytes += kind == JOB_WHOLE ? bytes : 0;
+    builder->certain_bytes += kind == JOB_WHOLE ? bytes : kind == JOB_AUDIT ? list_bytes(units) : 0;
     builder->possible_bytes += bytes;
     builder->scans = builder->selects = true;
     return add_job(
         builder, layout,
         (struct job){
             .kind = kind, .handler = handler, .scan = *state, .resend_after = resend_after});
+}
+
+int plan_add_written(struct plan_builder *builder, uint64_t start, uint64_t end)
+{
+    uint32_t placed;
+    int status = add_data(builder, &(struct address_range){start, end},
+                          sizeof(struct address_range), &placed);
+    if (!status && builder->head.written_count++ == 0)
+        builder->head.written = placed;
+    return status;
 }
 
 int plan_add_segments(struct plan_builder *builder, size_t count, uint64_t **addresses)

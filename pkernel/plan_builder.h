@@ -11,6 +11,7 @@
 struct layout {
     struct shape shape;
     uint64_t bytes;
+    uint64_t span; /* how far it reaches beyond each base */
     uint64_t *bases;
     size_t base_count;
     int32_t *block_table;
@@ -42,6 +43,9 @@ int plan_add_scan(struct plan_builder *builder, const struct layout *layout, uin
 
 /* Adds to the last job, which is of runs. The run lies at the old head.payload_bytes. */
 int plan_add_run(struct plan_builder *builder, uint64_t offset, uint64_t length);
+
+/* Has the device set the cards of head.cards under these addresses. Comes before any job. */
+int plan_add_written(struct plan_builder *builder, uint64_t start, uint64_t end);
 
 /* Makes room for the addresses of the payload's segments, for the caller to fill in. */
 int plan_add_segments(struct plan_builder *builder, size_t count, uint64_t **addresses);

@@ -46,6 +46,7 @@ static int run_transfer(struct transfer *transfer, const char *name, uint64_t le
                             transfer);
     if (!status)
         status = pass_hole(transfer, length);
+    tracing_note_write(transfer->loader.view);
     return loader_finish(&transfer->loader, status);
 }
 
@@ -77,6 +78,8 @@ static int restore_region(struct region *region, CUstream stream)
         status = run_transfer(&transfer, region->name, size);
     if (!status)
         status = tracker_prime(region, stream);
+    if (!status)
+        status = tracker_prime(region->auditor, stream);
     /* These trackers promise all of the memory, so what the store lacks has to be logged. */
     if (!status && region->tracker != CONCORDIA_TRACK_DECLARED &&
         live_bytes < region->view.layout.bytes)
@@ -125,6 +128,18 @@ static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream)
     /* All or none, so that part of an epoch is never built upon. */
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
         region->restored = true;
+    return status;
+}
+
+int adopt_regions(struct checkpoint *checkpoint, CUstream stream)
+{
+    int status = specialise(checkpoint);
+    for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));) {
+        status = tracker_skip_priming(region, stream);
+        if (!status)
+            status = tracker_skip_priming(region->auditor, stream);
+        region->whole = region->restored = status == CONCORDIA_OK;
+    }
     return status;
 }
 

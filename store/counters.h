@@ -46,6 +46,8 @@
     X(AUTO_COMMIT_NS, "auto_commit_ns", "time for which its commits have held the program up")  \
     X(UNPROTECTED_BYTES, "unprotected_bytes", "device memory that it cannot log")
 
+#define OPAQUE_REASON_BYTES 256 /* of the text that says why the last opaque epoch was */
+
 enum counter {
 #define X(id, name, meaning) COUNTER_##id,
     STORE_COUNTERS(X)

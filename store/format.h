@@ -6,6 +6,8 @@
 #include <concordia.h>
 #include <stdatomic.h>
 
+#include "store/counters.h"
+
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is used in place");
 
 #define FORMAT_MAGIC "CNCRDLOG"
@@ -55,7 +57,10 @@ struct writer_entry {
 struct activity {
     _Atomic uint64_t generation;
     _Atomic uint64_t pid;
-    char unused[1008];
+    _Atomic uint64_t pause_request; /* the one word that others write; see store/pause.h */
+    _Atomic uint64_t pause_answer;
+    char unused[736];
+    char opaque_reason[OPAQUE_REASON_BYTES];
     struct writer_entry writers[WRITERS_MAX];
     char unused_too[384];
     _Atomic uint64_t counters[256];

@@ -11,6 +11,9 @@ static void read_activity(const struct medium *medium, struct store_activity *ac
     activity->generation = shared->generation;
     activity->writer_alive = medium_has_writer(medium);
     activity->writer_pid = (int)shared->pid;
+    activity->pause = activity->writer_alive ? pause_state_in(shared->pause_answer) : PAUSE_DEAF;
+    memcpy(activity->opaque_reason, shared->opaque_reason, OPAQUE_REASON_BYTES - 1);
+    activity->opaque_reason[OPAQUE_REASON_BYTES - 1] = '\0';
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         activity->counters[i] = shared->counters[i];
 }
@@ -47,4 +50,15 @@ int store_inspect(const char *path, struct store_summary *summary)
     read_activity(&store->medium, &summary->activity);
     store_close(store, true);
     return CONCORDIA_OK;
+}
+
+bool store_is_automatic(const char *path)
+{
+    struct medium medium;
+    struct superblock superblock;
+    bool automatic = medium_open(&medium, path, false) == CONCORDIA_OK &&
+                     header_read_superblock(&medium, &superblock) == CONCORDIA_OK &&
+                     strcmp(superblock.identity, AUTOMATIC_IDENTITY) == 0;
+    medium_close(&medium);
+    return automatic;
 }

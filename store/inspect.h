@@ -6,13 +6,14 @@
 #include <stdbool.h>
 
 #include "store/counters.h"
-
-#define OPAQUE_REASON_BYTES 256
+#include "store/pause.h"
 
 struct store_activity {
     uint64_t generation; /* writers that have opened the store; the counters are the last one's */
     bool writer_alive;
     int writer_pid; /* the last writer's */
+    enum pause_state pause;
+    char opaque_reason[OPAQUE_REASON_BYTES];
     uint64_t counters[COUNTER_COUNT];
 };
 
@@ -31,6 +32,10 @@ int store_peek(const char *path, struct store_activity *activity);
 
 /* Also reads and checks the journal. */
 int store_inspect(const char *path, struct store_summary *summary);
+
+/* Of the stores that the preload library keeps for programs that do not call the API. */
+#define AUTOMATIC_IDENTITY "automatic: the device allocations of an unmodified program"
+bool store_is_automatic(const char *path);
 
 /* This user's store for a command (NULL: our own) run from this folder. The caller frees `path`. */
 int store_default_path(char *const argv[], char **path);

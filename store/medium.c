@@ -39,12 +39,13 @@ static void release_locked_media(void)
     pthread_mutex_unlock(&locked_mutex);
 }
 
-/* A forked child shares the lock, and would keep it after the writer's death. */
+/* A forked child would keep the lock after the writer's death, and the file after its removal. */
 static void drop_locks_in_child(void)
 {
     for (struct medium *medium = locked_media; medium; medium = medium->next_locked) {
         close(medium->lock_fd);
-        medium->lock_fd = -1;
+        close(medium->fd);
+        medium->lock_fd = medium->fd = -1;
     }
     locked_media = NULL;
     release_locked_media();
@@ -139,16 +140,34 @@ int medium_open(struct medium *medium, const char *path, bool writer)
     return status ? status : map_file(medium, writer);
 }
 
+int medium_allow_writes(struct medium *medium, size_t bytes)
+{
+    int fd;
+    struct stat mapped, opened;
+    int status = open_file(medium->path, O_RDWR, &fd);
+    if (status)
+        return status;
+    if (fstat(medium->fd, &mapped) != 0 || fstat(fd, &opened) != 0)
+        status = fail_errno("cannot examine the store %s", medium->path);
+    else if (mapped.st_ino != opened.st_ino || mapped.st_dev != opened.st_dev)
+        status = fail(CONCORDIA_BUSY, "the store %s has just been replaced", medium->path);
+    else if (mmap(medium->base, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) ==
+             MAP_FAILED)
+        status = fail_errno("cannot map the store %s", medium->path);
+    close(fd);
+    return status;
+}
+
 void medium_close(struct medium *medium)
 {
     if (!medium->path)
         return;
     if (medium->base)
         munmap(medium->base, medium->size);
-    if (medium->fd >= 0)
-        close(medium->fd);
 
     hold_locked_media();
+    if (medium->fd >= 0)
+        close(medium->fd);
     for (struct medium **link = &locked_media; *link; link = &(*link)->next_locked)
         if (*link == medium) {
             *link = medium->next_locked;

@@ -19,6 +19,9 @@ struct medium {
 int medium_open(struct medium *medium, const char *path, bool writer);
 void medium_close(struct medium *medium);
 
+/* For a reader: makes the first `bytes` of the mapping writable, without taking the lock. */
+int medium_allow_writes(struct medium *medium, size_t bytes);
+
 /* Makes `path` appear at once, fully allocated and starting with `head`, unless it exists. */
 int medium_create(const char *path, uint64_t size, const void *head, size_t head_length);
 

@@ -1,6 +1,7 @@
 /* A store's life: opening it, its state, and closing it. */
 #include "store/store.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -78,6 +79,8 @@ static void begin_writing(struct store *store)
     store->counters = header->activity.counters;
     for (size_t i = 0; i < COUNT_OF(header->activity.counters); i++)
         store->counters[i] = i < COUNTER_COUNT ? initial[i] : 0;
+    header->activity.pause_request = header->activity.pause_answer = 0;
+    store_set_opaque_reason(store, "");
     /* Last, since an observer takes the counters for ours from here on. */
     header->activity.pid = (uint64_t)getpid();
     store->created = header->activity.generation++ == 0;
@@ -125,6 +128,11 @@ int store_check_catalog(const struct store *store)
         return fail(CONCORDIA_SYSTEM, "the index of the store %s is lost; open it again",
                     store->medium.path);
     return CONCORDIA_OK;
+}
+
+void store_set_opaque_reason(struct store *store, const char *reason)
+{
+    snprintf(header_of(&store->medium)->activity.opaque_reason, OPAQUE_REASON_BYTES, "%s", reason);
 }
 
 int store_counter(struct store *store, const char *name, uint64_t *value)

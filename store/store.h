@@ -104,6 +104,9 @@ static inline void store_set(struct store *store, enum counter counter, uint64_t
     atomic_store_explicit(&store->counters[counter], value, memory_order_release);
 }
 
+/* For `ckptctl status`. */
+void store_set_opaque_reason(struct store *store, const char *reason);
+
 int store_counter(struct store *store, const char *name, uint64_t *value);
 
 #endif

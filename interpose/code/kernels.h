@@ -2,6 +2,7 @@
 #ifndef INTERPOSE_CODE_KERNELS_H
 #define INTERPOSE_CODE_KERNELS_H
 
+#include "interpose/code/handles.h"
 #include "interpose/contexts.h"
 
 /*
@@ -10,6 +11,15 @@
  * until its module is unloaded.
  */
 const char *kernel_prepare(struct context *context, const void *handle);
+
+/*
+ * The same, in the context where a launch into `stream` runs. After the first time this takes no
+ * lock, and asks the driver only for a CUkernel's context. The entry's `home` is that context.
+ * NULL: the kernel is opaque, and KERNEL_UNKNOWN is all that can be said of it.
+ */
+struct handle *kernel_for_launch(const void *handle, CUstream stream);
+
+#define KERNEL_UNKNOWN "a kernel that was not seen being loaded"
 
 /* Without a driver call: the context is gone, and its modules with it. */
 void kernels_forget_context(const struct context *context);

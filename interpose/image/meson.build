@@ -4,8 +4,8 @@ foreach name : ['libelf', 'liblz4', 'libzstd']
   image_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
 endforeach
 
-image_sources = files('choose.c', 'cubin.c', 'cubin_header.c', 'elf_file.c', 'fatbin.c', 'image.c',
-  'libraries.c', 'target.c', 'unpack.c')
+interpose_sources += files('choose.c', 'cubin.c', 'cubin_header.c', 'elf_file.c', 'fatbin.c',
+  'image.c', 'libraries.c', 'target.c', 'unpack.c')
 
 # For tools that look into files. The runtime is only ever handed images.
 scan_sources = files('archive.c', 'scan.c')

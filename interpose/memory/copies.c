@@ -5,10 +5,10 @@
 #include "interpose/memory/queries.h"
 #include "interpose/trace.h"
 
+/* A download leaves no work behind, and changes nothing that a commit would log. */
 static struct plan plan_copy(CUstream stream, bool downloads)
 {
-    struct plan plan = queued_in(stream, passes());
-    return downloads ? then_waits(plan) : plan;
+    return downloads ? then_waits(passes()) : queued_in(stream, passes());
 }
 
 static bool is_source_on_device(CUmemorytype type, CUdeviceptr address)

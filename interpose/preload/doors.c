@@ -90,7 +90,7 @@ void *door_to_stranger(const char *name, int version, void *target)
  * Binds each exported door to what the linker would have chosen without us: all at once, so that
  * later calls need not enter the loader.
  */
-static void bind_exported_doors(void)
+__attribute__((cold, noinline)) static void bind_exported_doors(void)
 {
     int saved_errno = errno;
     /* A plug-in's driver is not in the global scope. Left open, so that the targets stay valid. */

@@ -83,7 +83,7 @@ static interpose_router *give_up(const char *cause, const char *detail)
 }
 
 /* Threads that race here all do the work, which is repeatable, rather than wait for each other. */
-static interpose_router *attach(void)
+__attribute__((cold, noinline)) static interpose_router *attach(void)
 {
     struct link_map *library = open_runtime();
     if (!library)

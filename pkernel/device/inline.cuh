@@ -17,8 +17,10 @@ extern "C" __global__ void __launch_bounds__(EXECUTOR_THREADS, 1)
     concordia_inline(plan_call call, uint32_t steps)
 {
     plan *plan = (struct plan *)call.device_plan, *report = (struct plan *)call.host_plan;
-    if (steps & STEP_FETCH)
+    if (steps & STEP_FETCH) {
         fetch_plan(call);
+        mark_host_ranges(plan);
+    }
     if (steps & STEP_SCAN)
         scan_plan(plan);
     if (steps & STEP_SELECT)

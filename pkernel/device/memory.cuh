@@ -64,6 +64,11 @@ PORTABLE word load_host_word(uint64_t address)
     return value;
 }
 
+PORTABLE void store_byte(uint64_t address, uint32_t value)
+{
+    asm volatile("st.global.u8 [%0], %1;" : : "l"(address), "r"(value) : "memory");
+}
+
 PORTABLE void store_word(uint64_t address, word value)
 {
     asm volatile("st.global.v2.u64 [%0], {%1, %2};"

@@ -122,6 +122,7 @@ PORTABLE void checkpoint(const plan_call &call)
     plan *plan = (struct plan *)call.device_plan;
     if (plan->stall_ns)
         stall(plan->stall_ns);
+    mark_host_ranges(plan);
     scan_plan(plan);
     __syncthreads();
     select_units(plan, (struct plan *)call.host_plan);

@@ -1,7 +1,7 @@
 /* The scanner: which granules of a region have changed. A warp takes one granule at a time. */
 #pragma once
 
-#include "pkernel/device/view.cuh"
+#include "pkernel/device/trace.cuh"
 
 PORTABLE word add_words(word a, word b)
 {
@@ -87,20 +87,71 @@ PORTABLE void note_unit(const plan *plan, const job *job, uint64_t unit, bool ch
                (job->resend_after != NO_RESEND && load(found) > job->resend_after)) {
         *found = plan->ticket;
         atomicOr((uint32_t *)job->scan.bitmap + unit / 32, 1u << unit % 32);
+        ((uint32_t *)job->scan.batches)[unit / BATCH_UNITS] = 1;
     }
 }
 
 template <typename Shape>
-PORTABLE void scan_job(const Shape &shape, const plan *plan, const job *job)
+PORTABLE void scan_unit(const Shape &shape, const plan *plan, const job *job, uint64_t unit)
 {
-    if (shape.scanner == SCANNER_NONE)
-        return;
-    for (uint64_t unit = my_thread() / WARP; unit * shape.unit_bytes < job->bytes;
-         unit += all_threads() / WARP) {
-        uint32_t length = smaller(shape.unit_bytes, job->bytes - unit * shape.unit_bytes);
-        bool changed = shape.scanner == SCANNER_SHADOW ? reshadow(shape, plan, job, unit, length)
-                                                       : rehash(shape, plan, job, unit, length);
-        if (threadIdx.x % WARP == 0)
-            note_unit(plan, job, unit, changed);
+    uint32_t length = smaller(shape.unit_bytes, job->bytes - unit * shape.unit_bytes);
+    bool changed = shape.scanner == SCANNER_SHADOW ? reshadow(shape, plan, job, unit, length)
+                                                   : rehash(shape, plan, job, unit, length);
+    if (threadIdx.x % WARP == 0)
+        note_unit(plan, job, unit, changed);
+}
+
+#define ZONE_STRIPS 32
+
+/* A strip is one unit for each lane. */
+template <typename Shape>
+PORTABLE void scan_strip(const Shape &shape, const plan *plan, const job *job, uint64_t strip)
+{
+    uint64_t offset = (strip * WARP + threadIdx.x % WARP) * shape.unit_bytes;
+    bool marked = offset < job->bytes && is_marked(shape, plan, job, offset,
+                                                   smaller(shape.unit_bytes, job->bytes - offset));
+#pragma unroll 1
+    for (uint32_t lanes = __ballot_sync(ALL_LANES, marked); lanes; lanes &= lanes - 1)
+        scan_unit(shape, plan, job, strip * WARP + __ffs(lanes) - 1);
+}
+
+/*
+ * Each lane asks about a strip. Neighbouring strips change together, so go to different warps.
+ * Where rows are shorter than strips, a block first asks about a zone of them as a whole.
+ */
+template <typename Shape>
+PORTABLE void scan_marked(const Shape &shape, const plan *plan, const job *job, uint32_t warp)
+{
+    uint64_t strip_bytes = WARP * shape.unit_bytes, warps = all_threads() / WARP, step = 1;
+    uint64_t zone_bytes = all_threads() * strip_bytes, start = 0;
+    bool scattered = shape.row_bytes < strip_bytes;
+    if (scattered) {
+        zone_bytes = ZONE_STRIPS * strip_bytes;
+        start = blockIdx.x * zone_bytes;
+        step = gridDim.x;
+        warp = threadIdx.x / WARP;
+        warps = blockDim.x / WARP;
     }
+    for (; start < job->bytes; start += step * zone_bytes) {
+        uint64_t end = smaller(start + zone_bytes, job->bytes);
+        if (scattered && !entries_may_be_marked(shape, plan, job, start, end - start))
+            continue;
+        uint64_t offset = start + (warp + threadIdx.x % WARP * warps) * strip_bytes;
+        bool suspect = offset < end &&
+                       may_be_marked(shape, plan, job, offset, smaller(strip_bytes, end - offset));
+#pragma unroll 1
+        for (uint32_t lanes = __ballot_sync(ALL_LANES, suspect); lanes; lanes &= lanes - 1)
+            scan_strip(shape, plan, job, start / strip_bytes + warp + (__ffs(lanes) - 1) * warps);
+    }
+}
+
+template <typename Shape>
+PORTABLE void scan_job(const Shape &shape, const plan *plan, const job *job, uint32_t warp)
+{
+    if (shape.scanner == SCANNER_TRACE && job->kind == JOB_TRACED)
+        scan_marked(shape, plan, job, warp);
+    else if (shape.scanner != SCANNER_NONE)
+        for (uint64_t unit = warp; unit * shape.unit_bytes < job->bytes;
+             unit += all_threads() / WARP)
+            scan_unit(shape, plan, job, unit);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pkernel/control.h"
-#include "pkernel/device/view.cuh"
+#include "pkernel/device/trace.cuh"
 
 /* The sum of `count` over the threads before this one; `total` grows by the sum over all. */
 PORTABLE uint32_t count_before_me(uint32_t count, uint32_t &total)
@@ -53,16 +53,34 @@ PORTABLE uint32_t take_units(plan *plan, const job *job, uint32_t item, uint64_t
     return unit >= 0 && unit < (int64_t)unit_count;
 }
 
+static_assert(BATCH_UNITS == EXECUTOR_THREADS * 32, "a bitmap word for each thread");
+
+/* Lists the units of EXECUTOR_THREADS items, after the `total` that are listed already. */
+PORTABLE void list_batch(plan *plan, const job *job, uint32_t batch, uint32_t items,
+                         uint64_t unit_count, uint32_t &total)
+{
+    uint32_t item = batch * EXECUTOR_THREADS + threadIdx.x, first = 0;
+    uint32_t bits = item < items ? take_units(plan, job, item, unit_count, first) : 0;
+    uint32_t *out = unit_list(plan, job) + count_before_me(__popc(bits), total);
+    for (; bits; bits &= bits - 1)
+        *out++ = first + __ffs(bits) - 1;
+    /* Every warp has read this flag by now, since counting took a barrier. */
+    if (job->kind != JOB_INDEX && threadIdx.x == 0)
+        ((uint32_t *)job->scan.batches)[batch] = 0;
+}
+
+/* Skips the batches in which a scan found nothing, so that the cost follows what changed. */
 PORTABLE uint32_t list_units(plan *plan, const job *job)
 {
     uint64_t unit_count = (job->bytes + job->shape.unit_bytes - 1) / job->shape.unit_bytes;
     uint32_t items = job->kind == JOB_INDEX ? job->index_count : (unit_count + 31) / 32, total = 0;
-    for (uint32_t base = 0; base < items; base += EXECUTOR_THREADS) {
-        uint32_t item = base + threadIdx.x, first = 0;
-        uint32_t bits = item < items ? take_units(plan, job, item, unit_count, first) : 0;
-        uint32_t *out = unit_list(plan, job) + count_before_me(__popc(bits), total);
-        for (; bits; bits &= bits - 1)
-            *out++ = first + __ffs(bits) - 1;
+    uint32_t batches = (items + EXECUTOR_THREADS - 1) / EXECUTOR_THREADS;
+    for (uint32_t first = 0; first < batches; first += WARP) {
+        uint32_t mine = first + threadIdx.x % WARP;
+        bool wanted = mine < batches &&
+                      (job->kind == JOB_INDEX || load((const uint32_t *)job->scan.batches + mine));
+        for (uint32_t lanes = __ballot_sync(ALL_LANES, wanted); lanes; lanes &= lanes - 1)
+            list_batch(plan, job, first + __ffs(lanes) - 1, items, unit_count, total);
     }
     return total;
 }
@@ -101,11 +119,14 @@ PORTABLE void select_units(plan *plan, struct plan *report)
         selected = true;
         uint32_t units = list_units(plan, job);
         if (threadIdx.x == 0) {
+            uint32_t staged = job->kind == JOB_AUDIT ? 0 : units;
             job->units = units;
-            job->tiles = units * tiles_per_unit(job->shape);
+            job->tiles = staged * tiles_per_unit(job->shape);
             job->position = plan->payload_bytes;
-            plan->payload_bytes += units * whole_words(job->shape.unit_bytes);
+            plan->payload_bytes += staged * whole_words(job->shape.unit_bytes);
         }
+        if (plan->cards && job->shape.scanner == SCANNER_TRACE)
+            clear_cards(plan, job);
     }
     if (!selected)
         return;

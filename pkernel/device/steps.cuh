@@ -33,9 +33,13 @@ PORTABLE void fetch_plan(const plan_call &call)
 
 PORTABLE void scan_plan(const plan *plan)
 {
-    for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++)
+    /* Each job starts at another warp, so that many small ones spread out. */
+    uint32_t warp = my_thread() / WARP;
+    for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++) {
         if (job->kind >= JOB_SCAN)
-            with_shape(job, [&](const auto &shape) INLINED { scan_job(shape, plan, job); });
+            with_shape(job, [&](const auto &shape) INLINED { scan_job(shape, plan, job, warp); });
+        warp = (warp ? warp : all_threads() / WARP) - 1;
+    }
 }
 
 PORTABLE void stage_plan(const plan *plan, const sink &sink)

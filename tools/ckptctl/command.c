@@ -29,6 +29,11 @@ static bool read_count(const char *text, void *value)
     return parse_count(text, value) && *(uint64_t *)value <= INT64_MAX;
 }
 
+static bool read_positive(const char *text, void *value)
+{
+    return read_count(text, value) && *(uint64_t *)value > 0;
+}
+
 static bool read_size(const char *text, void *value)
 {
     return parse_size(text, value) && *(uint64_t *)value >= STORE_MIN_CAPACITY &&
@@ -48,6 +53,7 @@ static bool read_seconds(const char *text, void *value)
 const struct value_type switch_type = {NULL, "given without a value", read_switch};
 const struct value_type path_type = {"PATH", "a path", read_path};
 const struct value_type count_type = {"N", "a whole number", read_count};
+const struct value_type positive_type = {"N", "a whole number, 1 or more", read_positive};
 const struct value_type size_type = {"SIZE", "a size of 1M or more, up to 48T, such as 512M or 4G",
                                      read_size};
 const struct value_type seconds_type = {"S", "seconds, such as 30 or 0.5", read_seconds};
@@ -67,6 +73,7 @@ static int print_help(const struct command *command)
     static const char *const operands[] = {
         [OPERANDS_NONE] = "",
         [OPERANDS_STORE] = " STORE",
+        [OPERANDS_FILE] = " FILE",
         [OPERANDS_PROGRAM] = " -- COMMAND...",
         [OPERANDS_PROGRAM_OPTIONAL] = " [-- COMMAND...]",
     };
@@ -115,9 +122,11 @@ static int check_operands(const struct command *command, char **operands, int co
 {
     if (count == 0 && command->operands == OPERANDS_STORE)
         return fail(CONCORDIA_INVALID, "%s needs the path of a store", command->name);
+    if (count == 0 && command->operands == OPERANDS_FILE)
+        return fail(CONCORDIA_INVALID, "%s needs the path of a file", command->name);
     if (count == 0 && command->operands == OPERANDS_PROGRAM)
         return fail(CONCORDIA_INVALID, "%s needs a command", command->name);
-    int most = command->operands == OPERANDS_STORE;
+    int most = command->operands != OPERANDS_NONE;
     if (count > most && command->operands < OPERANDS_PROGRAM)
         return fail(CONCORDIA_INVALID, "unexpected argument \"%s\"", operands[most]);
     return CONCORDIA_OK;

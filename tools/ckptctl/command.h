@@ -14,11 +14,12 @@ struct value_type {
     bool (*read)(const char *text, void *value);
 };
 
-extern const struct value_type switch_type;  /* bool */
-extern const struct value_type path_type;    /* const char * */
-extern const struct value_type count_type;   /* uint64_t, at most INT64_MAX */
-extern const struct value_type size_type;    /* uint64_t bytes, enough for a store */
-extern const struct value_type seconds_type; /* uint64_t nanoseconds */
+extern const struct value_type switch_type;   /* bool */
+extern const struct value_type path_type;     /* const char * */
+extern const struct value_type count_type;    /* uint64_t, at most INT64_MAX */
+extern const struct value_type positive_type; /* the same, and not 0 */
+extern const struct value_type size_type;     /* uint64_t bytes, enough for a store */
+extern const struct value_type seconds_type;  /* uint64_t nanoseconds */
 
 struct command_option {
     const char *name;
@@ -30,6 +31,7 @@ struct command_option {
 enum operands {
     OPERANDS_NONE,
     OPERANDS_STORE,           /* exactly one, before or after the options */
+    OPERANDS_FILE,            /* the same */
     OPERANDS_PROGRAM,         /* the first word that is not an option starts a command line */
     OPERANDS_PROGRAM_OPTIONAL /* the same, or nothing */
 };
@@ -44,6 +46,7 @@ struct command {
 };
 
 extern const struct command run_command, drill_command, status_command, doctor_command;
+extern const struct command pause_command, resume_command, kernels_command;
 
 /* Reads the options in `argv`, whose first word is the command's name, and runs it. */
 int command_execute(const struct command *command, int argc, char **argv);

@@ -12,6 +12,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "interpose/image/libraries.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/device.h"
@@ -199,6 +200,16 @@ static struct finding check_preload(void)
     return found(RESULT_OK, NULL, "%s", path);
 }
 
+static struct finding check_readers(void)
+{
+    if (libelf_load() || liblz4_load() || libzstd_load())
+        return found(
+            RESULT_WARNING,
+            "Code that cannot be read is opaque: apt-get install libelf1 liblz4-1 libzstd1.", "%s",
+            error_message());
+    return found(RESULT_OK, NULL, "libelf, liblz4 and libzstd, for cubins and packed fatbins");
+}
+
 /* Found is not enough: a compiler can lack the C library's headers. */
 static bool compiler_works(void)
 {
@@ -235,6 +246,7 @@ static const struct {
     {"registration", check_registration},
     {"locked-memory", check_locked_memory},
     {"preload", check_preload},
+    {"readers", check_readers},
     {"softgpu", check_softgpu},
 };
 

@@ -102,7 +102,12 @@ int environment_prepare(uint64_t size, bool softgpu)
         status = add_softgpu();
     if (status || !size)
         return status;
+    return environment_set_count("CONCORDIA_SIZE", size);
+}
+
+int environment_set_count(const char *name, uint64_t value)
+{
     char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, size);
-    return environment_set("CONCORDIA_SIZE", text);
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    return environment_set(name, text);
 }

@@ -10,5 +10,6 @@ int environment_prepare(uint64_t size, bool softgpu);
 
 /* NULL removes the variable. */
 int environment_set(const char *name, const char *value);
+int environment_set_count(const char *name, uint64_t value);
 
 #endif

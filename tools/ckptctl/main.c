@@ -7,10 +7,8 @@
 #include "tools/ckptctl/command.h"
 
 static const struct command *const commands[] = {
-    &run_command,
-    &drill_command,
-    &status_command,
-    &doctor_command,
+    &run_command,    &drill_command,   &status_command, &pause_command,
+    &resume_command, &kernels_command, &doctor_command,
 };
 
 static void print_help(FILE *to)

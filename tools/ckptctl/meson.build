@@ -10,7 +10,8 @@ configure_file(output: 'config.h', configuration: ckptctl_config)
 
 ckptctl_exe = executable('ckptctl',
   'main.c', 'command.c', 'output.c', 'parts.c', 'environment.c', 'process.c', 'watch.c', 'device.c',
-  'run.c', 'drill.c', 'status.c', 'doctor.c',
+  'run.c', 'drill.c', 'status.c', 'pause.c', 'kernels.c', 'doctor.c',
   'drill/attempt.c', 'drill/plan.c', 'drill/rounds.c', 'drill/verdict.c', 'drill/show.c',
   'drill/report_json.c', 'drill/report_junit.c', 'drill/report_text.c',
-  dependencies: [base_dep, store_dep, jansson_dep], install: true)
+  'kernels/report.c', 'kernels/tally.c', 'kernels/verdict.c', scan_sources,
+  dependencies: [runtime_dep, jansson_dep], install: true)

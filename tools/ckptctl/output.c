@@ -108,6 +108,27 @@ struct short_text count_text(uint64_t count, const char *noun)
     return result;
 }
 
+static const struct {
+    const char *name, *description;
+} pauses[] = {
+    [PAUSE_DEAF] = {"running", "running"},
+    [PAUSE_RUNNING] = {"running", "running"},
+    [PAUSE_DRAINING] = {"pausing", "pausing, with queued work still running"},
+    [PAUSE_HELD] = {"held", "paused with kernels held, so not at a boundary"},
+    [PAUSE_IDLE] = {"idle", "paused with the GPU idle; the pause took no commit"},
+    [PAUSE_COMMITTED] = {"committed", "paused at a boundary, and committed there"},
+};
+
+const char *pause_name(enum pause_state state)
+{
+    return pauses[state].name;
+}
+
+const char *pause_description(enum pause_state state)
+{
+    return pauses[state].description;
+}
+
 json_t *json_text(const char *text)
 {
     json_t *value = text ? json_string(text) : json_null();

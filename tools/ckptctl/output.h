@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "store/pause.h"
 
 /* Writes UTF-8 as it is, but control characters and invalid bytes as \n, \t or \xNN. */
 void print_plain(FILE *to, const char *text, size_t length);
@@ -24,6 +25,10 @@ struct short_text {
 /* For printf arguments, like size_text: "310 ms" or "2.5 h"; "1 fault" or "2 faults". */
 struct short_text duration_text(uint64_t ns);
 struct short_text count_text(uint64_t count, const char *noun);
+
+/* A word for JSON, and a phrase that completes "the program is ...". */
+const char *pause_name(enum pause_state state);
+const char *pause_description(enum pause_state state);
 
 /* JSON values. Text that is not UTF-8 is escaped as by print_plain, and NULL becomes null. */
 json_t *json_text(const char *text);

@@ -25,7 +25,7 @@
 
 static struct {
     const char *store;
-    uint64_t size, restarts, stall_ns;
+    uint64_t size, restarts, every, stall_ns;
     bool softgpu;
 } options = {.restarts = 3};
 
@@ -61,6 +61,8 @@ static int prepare(struct run *run)
     status = named ? make_absolute(named, &run->store) : store_default_path(run->argv, &run->store);
     if (!status)
         status = environment_set("CONCORDIA_STORE", run->store);
+    if (!status && options.every)
+        status = environment_set_count("CONCORDIA_EVERY", options.every);
     if (!status)
         status = environment_prepare(options.size, options.softgpu);
     return status ? status : supervisor_begin();
@@ -144,7 +146,9 @@ static void mention_store(const struct run *run)
 {
     if (!run->default_store)
         return;
-    if (access(run->store, F_OK) == 0)
+    if (store_is_automatic(run->store))
+        say("the store holds the program's device memory; to free it: rm %s", run->store);
+    else if (access(run->store, F_OK) == 0)
         say("the same command will resume from its store; to start afresh and free the memory: "
             "rm %s",
             run->store);
@@ -189,6 +193,9 @@ const struct command run_command = {
              " for this user, folder and command)"},
             {"size", &size_type, &options.size, "the size of a new store (default: up to 1G)"},
             {"restarts", &count_type, &options.restarts, "restart at most N times (default: 3)"},
+            {"every", &positive_type, &options.every,
+             "in automatic mode, commit at every Nth boundary\n(default: as often as 1% of the "
+             "time allows)"},
             {"stall-timeout", &seconds_type, &options.stall_ns,
              "kill and restart a program that has opened its store\n"
              "but seals nothing for S seconds (default: never)"},

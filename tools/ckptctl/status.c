@@ -16,6 +16,54 @@ static uint64_t sealed_age(const struct store_summary *store)
     return now - min_u64(now, store->sealed_wall_ns);
 }
 
+static bool is_automatic(const struct store_summary *store)
+{
+    return strcmp(store->identity, AUTOMATIC_IDENTITY) == 0;
+}
+
+/* A dead writer's time ends with its last commit. */
+static double automatic_overhead(const struct store_activity *activity)
+{
+    uint64_t began_at = activity->counters[COUNTER_OPENED_AT_NS];
+    uint64_t now = activity->writer_alive ? clock_now() : activity->counters[COUNTER_SEALED_AT_NS];
+    uint64_t spent = activity->counters[COUNTER_AUTO_COMMIT_NS];
+    return spent ? (double)spent / (double)max_u64(now - min_u64(now, began_at), spent) : 0;
+}
+
+static json_t *automatic_json(const struct store_summary *store)
+{
+    uint64_t interval = store->activity.counters[COUNTER_AUTO_INTERVAL_NS];
+    if (!is_automatic(store))
+        return json_null();
+    return json_pack("{so sf}", "interval_seconds", interval ? json_seconds(interval) : json_null(),
+                     "overhead", automatic_overhead(&store->activity));
+}
+
+static void print_automatic(const struct store_activity *activity)
+{
+    const uint64_t *counters = activity->counters;
+    if (counters[COUNTER_AUTO_INTERVAL_NS])
+        print_field("interval",
+                    "%s between the last two commits; all have taken %.2f%% of the time",
+                    duration_text(counters[COUNTER_AUTO_INTERVAL_NS]).text,
+                    100 * automatic_overhead(activity));
+    else
+        print_field("interval", "unknown until the second commit");
+    if (counters[COUNTER_UNPROTECTED_BYTES])
+        print_field("unprotected", "%s of device memory; the program's standard error names it",
+                    size_text(counters[COUNTER_UNPROTECTED_BYTES]).text);
+}
+
+static void print_tracing(const struct store_activity *activity)
+{
+    uint64_t traced = activity->counters[COUNTER_TRACED_EPOCHS];
+    uint64_t opaque = activity->counters[COUNTER_OPAQUE_EPOCHS];
+    if (traced + opaque > 0)
+        print_field("tracing", "%" PRIu64 " of %s%s%s", traced,
+                    count_text(traced + opaque, "commit").text,
+                    opaque ? "; the last to be hashed instead: " : "", activity->opaque_reason);
+}
+
 static json_t *status_json(const char *path, const struct store_summary *store)
 {
     const struct store_activity *activity = &store->activity;
@@ -26,8 +74,9 @@ static json_t *status_json(const char *path, const struct store_summary *store)
                                      json_count(store->sealed.history), "age_seconds",
                                      json_seconds(sealed_age(store)));
     json_t *writer =
-        json_pack("{sb si so}", "alive", activity->writer_alive, "pid", activity->writer_pid,
-                  "generation", json_count(activity->generation));
+        json_pack("{sb si so so}", "alive", activity->writer_alive, "pid", activity->writer_pid,
+                  "generation", json_count(activity->generation), "state",
+                  json_text(activity->writer_alive ? pause_name(activity->pause) : NULL));
     json_t *report = json_object();
     json_object_set_new(report, "path", json_text(path));
     json_object_set_new(report, "identity", json_text(store->identity));
@@ -40,6 +89,9 @@ static json_t *status_json(const char *path, const struct store_summary *store)
     json_object_set_new(report, "objects", json_count(store->object_count));
     json_object_set_new(report, "medium", json_text(store->in_memory ? "memory" : "file"));
     json_object_set_new(report, "survives", json_pack("[ss]", "process-crash", "gpu-fault"));
+    json_object_set_new(report, "automatic", automatic_json(store));
+    json_object_set_new(report, "opaque_reason",
+                        json_text(*activity->opaque_reason ? activity->opaque_reason : NULL));
     json_object_set_new(report, "counters", json_counters(activity->counters));
     return report;
 }
@@ -52,6 +104,8 @@ static void print_status(const char *path, const struct store_summary *store)
     print_field("writer", "%sprocess %d, generation %" PRIu64,
                 activity->writer_alive ? "" : "none; the last was ", activity->writer_pid,
                 activity->generation);
+    if (pause_is_in_force(activity->pause))
+        print_field("program", "%s", pause_description(activity->pause));
     if (store->sealed.epoch)
         print_field("sealed", "epoch %" PRIu64 ", step %" PRIu64 ", %s ago", store->sealed.epoch,
                     store->sealed.step, duration_text(sealed_age(store)).text);
@@ -64,6 +118,9 @@ static void print_status(const char *path, const struct store_summary *store)
     print_field("survives", "a process crash or a GPU fault; not %s",
                 store->in_memory ? "a reboot (it is in memory)"
                                  : "a power loss (it is not synced to disk)");
+    if (is_automatic(store))
+        print_automatic(activity);
+    print_tracing(activity);
 
     printf("\nCounters of the %s writer:\n", activity->writer_alive ? "current" : "last");
 #define X(id, name, meaning) \

@@ -30,7 +30,8 @@ void watch_poll(struct watch *watch)
     if (!readable || !is_new_writer(watch, &activity))
         return;
 
-    if (!watch->opened || activity.counters[COUNTER_SEALED] != watch->counters[COUNTER_SEALED])
+    if (!watch->opened || pause_is_in_force(activity.pause) ||
+        activity.counters[COUNTER_SEALED] != watch->counters[COUNTER_SEALED])
         watch->quiet_ns = 0;
     watch->opened = true;
     watch->generation = activity.generation;

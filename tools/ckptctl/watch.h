@@ -14,7 +14,7 @@ struct watch {
     bool opened;                      /* a writer has opened the store since the watch began */
     uint64_t generation;              /* that writer's */
     uint64_t counters[COUNTER_COUNT]; /* its counters as last seen; zero until then */
-    uint64_t quiet_ns; /* since the latest of the beginning, the opening and a seal */
+    uint64_t quiet_ns; /* since the latest of the beginning, the opening, a seal and a pause */
 };
 
 void watch_begin(struct watch *watch, const char *store);

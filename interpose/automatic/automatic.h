@@ -1,0 +1,25 @@
+/* Automatic mode: commits taken for a program that never calls the API. docs/automatic.md. */
+#ifndef INTERPOSE_AUTOMATIC_AUTOMATIC_H
+#define INTERPOSE_AUTOMATIC_AUTOMATIC_H
+
+#include "interpose/contexts.h"
+
+/* When the hooks are attached. */
+void automatic_start(void);
+
+/* Whether allocations are being logged, or may yet be. */
+bool automatic_is_on(void);
+
+/* After a call that waited, outside the turnstile: commits if this is a boundary and one is due. */
+void automatic_consider_boundary(void);
+
+/* With the turnstile closed and the streams idle: commits now. True: it is sealed. */
+bool automatic_commit(void);
+
+/* Closes the context's store, which its next boundary would start afresh. */
+void automatic_leave_context(const struct context *context);
+
+/* For good, since the program has turned out to call the API. Removes the stores made so far. */
+void automatic_stand_down(void);
+
+#endif

@@ -1,0 +1,45 @@
+#include "interpose/witness.h"
+
+#include <pthread.h>
+
+#include "interpose/automatic/automatic.h"
+#include "interpose/memory/allocations.h"
+#include "interpose/pause.h"
+#include "interpose/strangers.h"
+#include "interpose/trace.h"
+
+static void take(const struct checkpoint *checkpoint, struct sightings *sightings)
+{
+    const char *stranger = strangers_first_called();
+    if (stranger)
+        trace_give_up(stranger);
+    trace_take(checkpoint, sightings);
+}
+
+static bool covers(CUdeviceptr address, uint64_t bytes)
+{
+    const struct context *context = context_current();
+    return context && allocations_cover(context, address, bytes);
+}
+
+static const struct witness hooks = {.store_will_open = automatic_stand_down,
+                                     .store_opened = pause_listen,
+                                     .store_will_close = pause_stop_listening,
+                                     .claim = trace_claim,
+                                     .release = trace_release,
+                                     .take = take,
+                                     .covers = covers,
+                                     .wrote = trace_wrote,
+                                     .give_up = trace_give_up};
+
+/* A child's calls pass no hook, and it may have inherited locks that nobody will free. */
+static void withdraw(void)
+{
+    witness = NULL;
+}
+
+void witness_introduce(void)
+{
+    if (!atomic_exchange(&witness, &hooks))
+        pthread_atfork(NULL, NULL, withdraw);
+}
