@@ -8,7 +8,8 @@
 
 #define MANUAL SOURCE_ROOT "/docs/operations.md"
 
-static const char *const commands[] = {"run", "drill", "status", "doctor"};
+static const char *const commands[] = {"run",    "drill",   "status", "pause",
+                                       "resume", "kernels", "doctor"};
 
 START_TEST(prints_its_version)
 {
@@ -66,6 +67,11 @@ static const struct {
     {{CKPTCTL, "run", "--stall-timeout", "5m", "true"}, "must be seconds"},
     {{CKPTCTL, "run", "--softgpu=no", "true"}, "without a value"},
     {{"env", "CONCORDIA_SIZE=big", CKPTCTL, "run", "true"}, "CONCORDIA_SIZE is \"big\""},
+    {{CKPTCTL, "run", "--every", "0", "true"}, "1 or more"},
+    {{"env", "CONCORDIA_BUDGET=lots", CKPTCTL, "run", "true"}, "CONCORDIA_BUDGET is \"lots\""},
+    {{CKPTCTL, "kernels"}, "kernels needs the path of a file"},
+    {{CKPTCTL, "kernels", "--arch", "hopper", "a"}, "such as sm_90"},
+    {{CKPTCTL, "pause"}, "pause needs the path of a store"},
     {{CKPTCTL, "drill", "--kills"}, "--kills needs a value"},
     {{CKPTCTL, "drill", "--kills", "0"}, "at least 1"},
     {{CKPTCTL, "drill", "--seed", "9223372036854775808"}, "--seed is"},

@@ -28,13 +28,25 @@ START_TEST(sizes_are_read_as_typed)
 }
 END_TEST
 
+START_TEST(percentages_are_read_as_typed)
+{
+    double fraction;
+    ck_assert(parse_percentage("1", &fraction) && fraction == 0.01);
+    ck_assert(parse_percentage("12.5%", &fraction) && fraction == 0.125);
+    const char *bad[] = {"", "%", "0", "-1", "101", "0,5", "1e1", "nan", "1%%"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        ck_assert_msg(!parse_percentage(bad[i], &fraction), "\"%s\" was accepted", bad[i]);
+}
+END_TEST
+
 START_TEST(a_bad_setting_is_named)
 {
     const char *bad[][2] = {
-        {"CONCORDIA_SIZE", "big"},        {"CONCORDIA_EXECUTOR", "fast"},
-        {"CONCORDIA_STRICT", "2"},        {"CONCORDIA_IDLE_MS", "0"},
-        {"CONCORDIA_FAULT", "hang"},      {"CONCORDIA_FAULT", "kill-commit@3:5"},
-        {"CONCORDIA_WATCHDOG_MS", "-100"}};
+        {"CONCORDIA_SIZE", "big"},         {"CONCORDIA_EXECUTOR", "fast"},
+        {"CONCORDIA_STRICT", "2"},         {"CONCORDIA_IDLE_MS", "0"},
+        {"CONCORDIA_FAULT", "hang"},       {"CONCORDIA_FAULT", "kill-commit@3:5"},
+        {"CONCORDIA_WATCHDOG_MS", "-100"}, {"CONCORDIA_TRACE", "yes"},
+        {"CONCORDIA_EVERY", "0"}};
     struct settings settings;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         setenv(bad[i][0], bad[i][1], 1);
@@ -77,6 +89,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("base");
     TCase *tests = test_case(suite, "base");
     tcase_add_test(tests, sizes_are_read_as_typed);
+    tcase_add_test(tests, percentages_are_read_as_typed);
     tcase_add_test(tests, a_bad_setting_is_named);
     tcase_add_test(tests, private_files_stay_private);
     return suite;

@@ -44,6 +44,7 @@ static struct handler_set every_variant(void)
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         add_shape(&set, layouts[i], 0, SCANNER_NONE);
         add_shape(&set, layouts[i], i ? 256 : 65536, SCANNER_HASH);
+        add_shape(&set, layouts[i], 4096, SCANNER_TRACE);
         add_shape(&set, layouts[i], i ? 65536 : 256, SCANNER_SHADOW);
     }
     return set;

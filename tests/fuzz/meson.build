@@ -2,9 +2,6 @@
 # and whatever has made it fail. Without -Dfuzz=true it only replays those.
 fuzz_targets = []
 foreach name : ['image', 'cubin', 'scan', 'ptx']
-  if not fs.exists(name + '.c')
-    continue
-  endif
   sources = [name + '.c', name == 'scan' ? scan_sources : []]
   if get_option('fuzz')
     fuzz_targets += executable('fuzz_' + name, sources, dependencies: runtime_dep,

@@ -6,9 +6,10 @@ nvcc = find_program(cuda_root / 'bin/nvcc', required: false)
 have_nvcc = nvcc.found() and find_program('g++', required: false).found()
 image_env = test_env + {'NVCC': have_nvcc ? nvcc.full_path() : ''}
 
-foreach name, link_args : {'image': '-Wl,--wrap=dlopen', 'cubin': [], 'wrappers': '-rdynamic'}
+foreach name, link_args : {'image': '-Wl,--wrap=dlopen', 'cubin': [], 'kernels': [],
+                           'wrappers': '-rdynamic'}
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: image_harness, link_args: link_args, dependencies: image_test_deps),
-    env: image_env, suite: 'image', timeout: 600)
+    env: image_env, depends: ckptctl_exe, suite: 'image', timeout: 600)
 endforeach

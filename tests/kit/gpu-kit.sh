@@ -39,6 +39,7 @@ expect "$report" '^  cuMemFree .* WAITS$' '^  ld.cg +ld.acquire.sys +0 +0$' \
     "^  a doorbell and its answer$figures" "^  submit and wait$figures" \
     "^  shadow, resident: until sealed$figures" "^  concordia_restore$figures" \
     '^  7 GEMMs of .* 0 +7 +7$' "^  beside the idle resident executor$figures" \
+    "^  a row in each tensor$figures" "^  a CUkernel$figures" \
     "^  inline: each step waits for its seal$figures" '^[0-9]+ passed, 0 failed, [0-9]+ skipped$'
 echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran with a mock"
 

@@ -1,8 +1,9 @@
 # shellcheck shell=sh
 # What the scripts in this folder share.
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# The second is for stores, since /dev/shm may forbid running programs.
+scratch=$(mktemp -d) stores=$(mktemp -d -p /dev/shm)
+trap 'rm -rf "$scratch" "$stores"' EXIT
 
 skip() {
     echo "SKIP: $*"

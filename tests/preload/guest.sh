@@ -13,6 +13,14 @@ unset LD_LIBRARY_PATH CONCORDIA_STRICT
 mkdir "$scratch/home"
 export CONCORDIA_STORE="$scratch/home/store"
 
+# Of several processes that use the GPU at once, only one gets the store, and the others say so.
+sharing_a_store() {
+    status=0
+    "$@" >"$scratch/output" 2>&1 || status=$?
+    grep -v '^concordia: automatic mode cannot protect this program: .* writer' "$scratch/output"
+    return $status
+}
+
 # unchanged LAST_LINE COMMAND...: the preload makes no difference to a command that ends so, whether
 # it is alone or on either side of another library that hooks dlsym.
 unchanged() {
@@ -22,8 +30,8 @@ unchanged() {
         env LD_PRELOAD="$other" "$@" >"$scratch/alone" 2>&1
         expect "$last_line" tail -n 1 "$scratch/alone"
         for libraries in "$preload${other:+:$other}" ${other:+"$other:$preload"}; do
-            rm -rf "$scratch"/home/*
-            expect "$(cat "$scratch/alone")" env LD_PRELOAD="$libraries" "$@"
+            rm -rf "$scratch"/home/* "${stores:?}"/*
+            expect "$(cat "$scratch/alone")" sharing_a_store env LD_PRELOAD="$libraries" "$@"
         done
     done
 }
@@ -37,7 +45,8 @@ inert() {
 }
 
 use_driver() {
-    export LD_LIBRARY_PATH="$driver_path" CONCORDIA_EVERY=1 CONCORDIA_STORE_SIZE=64M
+    export LD_LIBRARY_PATH="$driver_path" CONCORDIA_EVERY=1 CONCORDIA_SIZE=8M
+    export CONCORDIA_STORE="$stores/store"
     export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
 }
 

@@ -27,7 +27,7 @@ client() {
     outcome=$1
     shift
     judge 0 "$@"
-    export LD_LIBRARY_PATH="$build/tools/softgpu" CONCORDIA_STORE="$scratch/store"
+    export LD_LIBRARY_PATH="$build/tools/softgpu" CONCORDIA_STORE="$stores/store"
     LD_PRELOAD=$mocks/libwitness.so "$@" >"$scratch/alone" 2>&1
     expect 1 grep -c "^$outcome\$" "$scratch/alone"
     [ "$(grep -c '^lookup cu.* found' "$scratch/alone")" -gt 100 ]

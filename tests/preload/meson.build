@@ -60,7 +60,7 @@ foreach library : [cuda_root / 'lib/libcudart_static.a', cuda_root / 'lib64/libc
     break
   endif
 endforeach
-foreach case : ['oracle']
+foreach case : ['oracle', 'every_abi', 'shared_cudart', 'static_cudart', 'cuda_bindings']
   test('preload ' + case.replace('_', ' '), find_program('lookups.sh'),
     args: [case, meson.project_build_root(), cuda_root],
     depends: [preload_lib, concordia_lib, softgpu_lib, mocks, askers],

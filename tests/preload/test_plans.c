@@ -49,6 +49,7 @@ static const char *const never_parked[] = {"cuInit",
                                            "cuStreamEndCapture",
                                            "cuEvent",
                                            "cuLaunchHostFunc",
+                                           "cuLink",
                                            "cuGraphKernelNodeSetAttribute"};
 /* Of the calls on memory and graphs, those that are not known to wait, by any part of their name.
  */
@@ -67,7 +68,13 @@ static bool announced, forbidden;
 static CUcontext context = HANDLE(1);
 static CUresult outcome;
 static interpose_router *route;
-static struct interpose_preload preload;
+
+static bool is_never_stranger(const char *symbol)
+{
+    return !symbol;
+}
+
+static struct interpose_preload preload = {.is_stranger = is_never_stranger};
 
 /* The linker sends the runtime's calls of `name` here. */
 #define STAND_IN(type, name)                         \
@@ -124,6 +131,7 @@ static CUresult target(void)
 
 static void attach(void)
 {
+    setenv("CONCORDIA_AUTO", "0", 1);
     route = concordia_interpose_attach(interpose_contract, &preload);
     ck_assert(route);
 }
@@ -350,7 +358,7 @@ static CUresult load_through_another_interposer(CUmodule *module, const void *im
 
 START_TEST(a_call_within_a_call_is_hooked_once)
 {
-    CUmodule module;
+    CUmodule module = NULL;
     type_ModuleLoadData *hook = route(ENTRY_ModuleLoadData, load_through_another_interposer);
     ck_assert_int_eq(hook(&module, ""), CUDA_SUCCESS);
     ck_assert(was_parked);

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Packs an installation, the measuring programs and the device tests into a folder that can be moved.
-# Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME BENCH DEVICE_TEST...
+# Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME BENCH TEST...
+# The tests that follow the word --preloaded need the preload library.
 set -eu
 
 most_megabytes=40
@@ -19,9 +20,12 @@ trap 'rm -rf "$stage"' EXIT
 meson install -C "$build" --no-rebuild --quiet --destdir "$stage/root"
 kit=$stage/root$prefix
 
-mkdir "$kit/measure" "$kit/tests"
+mkdir -p "$kit/measure" "$kit/tests/preloaded"
 cp "$probe" "$counting_runtime" "$bench" "$kit/measure"
-cp "$@" "$kit/tests"
+tests=$kit/tests
+for program; do
+    if [ "$program" = --preloaded ]; then tests=$tests/preloaded; else cp "$program" "$tests"; fi
+done
 cp "$here/run.sh" "$kit/run"
 cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
 

@@ -135,20 +135,26 @@ stage_probes() {
 }
 
 stage_tests() {
-    stage_ends_at 270
-    set -- "$kit"/tests/*
+    stage_ends_at 300
+    set -- "$kit"/tests/test_* "$kit"/tests/preloaded/test_*
     if [ -n "$softgpu" ] && [ -z "$stages" ]; then
-        set -- "$kit/tests/test_workloads"
-        record "tests but test_workloads" 0 "skipped; \`run --softgpu tests\` runs them"
+        set -- "$kit/tests/test_workloads" "$kit/tests/preloaded/test_writes"
+        record "the other tests" 0 "skipped; \`run --softgpu tests\` runs them"
     fi
     for program; do
+        # A bare name, since the loader would split a path that has a space.
+        case $program in
+        */preloaded/test_*) preload=libconcordia-preload.so ;;
+        *) preload='' ;;
+        esac
         # Check's own limit, shortened, lets the cases after a hung one run.
-        part "test $(basename "$program")" 60 CK_TIMEOUT_MULTIPLIER="$check_patience" "$program"
+        part "test $(basename "$program")" 60 CK_TIMEOUT_MULTIPLIER="$check_patience" \
+            LD_PRELOAD="$preload" "$program"
     done
 }
 
 stage_drill() {
-    stage_ends_at 330
+    stage_ends_at 345
     part "drill" 75 "$ckptctl" drill ${softgpu:+"$softgpu"} --kills "$kills"
 }
 
@@ -156,6 +162,8 @@ stage_bench() {
     stage_ends_at 465
     bench 20 tasks
     bench 40 commit
+    bench 20 traced
+    bench 10 launch
     bench 30 restore
     bench 30 gemm
     bench 150 decode "$engine"
