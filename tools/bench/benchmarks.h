@@ -7,7 +7,9 @@ extern const char embedded_bench_cu[];
 void bench_commit(void);
 void bench_decode(void);
 void bench_gemm(void);
+void bench_launch(void);
 void bench_restore(void);
 void bench_tasks(void);
+void bench_traced(void);
 
 #endif

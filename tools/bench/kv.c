@@ -44,6 +44,10 @@ void kv_open(struct kv *kv, const char *executor, enum concordia_tracker tracker
                                   .bases = bases,
                                   .row_bytes = kv->row_bytes,
                                   .entry_count = kv->tokens};
+    if (kv->is_contiguous) {
+        view.base_count = 1;
+        view.row_bytes = kv->token_bytes;
+    }
     must_succeed(concordia_region_open(kv->store, "kv", &view, tracker, 0, &kv->region));
     kv->tracker = tracker;
     memset(kv->tickets, 0, sizeof kv->tickets);
@@ -71,9 +75,10 @@ void kv_write(struct kv *kv)
     kv->step++;
     uint64_t row_words = kv->row_bytes / sizeof(uint64_t);
     struct shape shape = {(unsigned)kv->tensors, (unsigned)row_words, 0};
-    CUdeviceptr row = kv->memory + kv->step % kv->tokens * kv->row_bytes;
+    uint64_t token = kv->step % kv->tokens, rows_apart = kv->is_contiguous ? 1 : kv->tokens;
+    CUdeviceptr row = kv->memory + token * (kv->is_contiguous ? kv->token_bytes : kv->row_bytes);
     CU(gpu_launch(kv->write_token, gpu.stream, shape,
-                  ARGUMENTS(row, kv->tokens * row_words, kv->step)));
+                  ARGUMENTS(row, rows_apart * row_words, kv->step)));
 }
 
 static void await_ticket(struct kv *kv, concordia_ticket ticket)

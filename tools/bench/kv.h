@@ -4,6 +4,7 @@
 
 #include <concordia.h>
 #include <cuda.h>
+#include <stdbool.h>
 
 #define KV_IN_FLIGHT 8
 
@@ -11,6 +12,7 @@ struct kv {
     CUdeviceptr memory;
     uint64_t tensors, row_bytes, tokens; /* a token is one row in each tensor */
     uint64_t token_bytes, bytes;
+    bool is_contiguous; /* a token's rows lie side by side instead */
     CUfunction write_token;
 
     concordia_store *store;

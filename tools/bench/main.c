@@ -9,6 +9,8 @@ int main(int argc, char **argv)
         {"decode", "ENGINE", bench_decode, "decoding with and without a commit for each token"},
         {"gemm", NULL, bench_gemm, "cuBLAS alone and beside the executor"},
         {"commit", NULL, bench_commit, "a commit with each tracker, against a copy to the host"},
+        {"traced", NULL, bench_traced, "a traced commit, against one in a smaller region"},
+        {"launch", NULL, bench_launch, "a hooked launch, against the driver's own"},
         {"tasks", NULL, bench_tasks, "a task, against a kernel launch"},
         {"restore", NULL, bench_restore, "a restore, against a copy from pinned memory"},
     };

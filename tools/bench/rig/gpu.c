@@ -60,6 +60,7 @@ static void load_kernels(const char *source)
         gpu.image = image.ptx;
         CU(cuModuleLoadData(&gpu.module, gpu.image));
     }
+    gpu.ptx = image.ptx;
 }
 
 void gpu_open(const char *source)

@@ -27,6 +27,7 @@ struct gpu {
     CUcontext context;
     CUstream stream;
     const void *image; /* our kernels, in the form that this driver took */
+    const char *ptx;
     CUmodule module;
 };
 
