@@ -16,14 +16,14 @@ static void load(void)
 {
     static const struct {
         const char *name;
-        int version;
         void *slot;
+        int version;
         bool required;
     } entries[] = {
-#define X(name, version) {"cu" #name, version, &cu.name, true},
+#define X(name, version) {"cu" #name, &cu.name, version, true},
         DRIVER_ENTRY_POINTS(X)
 #undef X
-#define X(name, version) {"cu" #name, version, &cu.name, false},
+#define X(name, version) {"cu" #name, &cu.name, version, false},
             DRIVER_OPTIONAL_ENTRY_POINTS(X)
 #undef X
     };

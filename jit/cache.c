@@ -117,7 +117,7 @@ static void trim(const char *path, uint64_t room)
     if (files)
         qsort(files, count, sizeof *files, latest_first);
     uint64_t total = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; files && i < count; i++) {
         total += files[i].bytes;
         if (total > room)
             unlinkat(dirfd(folder), files[i].name, 0);

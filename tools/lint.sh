@@ -29,7 +29,10 @@ lint shellcheck '\.sh$|^\./\.ci/run$' shellcheck --external-sources
 lint ruff '\.py$' "$venv/bin/ruff" check --quiet --no-cache
 # Not device code: clang-tidy cannot read CUDA's device headers. Without carets it also keeps quiet
 # about the warnings in system headers that it ignores.
-lint clang-tidy '\.c$' -n 1 -P "$(nproc)" "$clang_tidy" -p "$folder" --quiet \
+# A file that is built twice is read once: the second time, the analyser forgets what va_start does.
+mkdir -p "$folder/once"
+jq 'unique_by(.file)' "$folder/compile_commands.json" >"$folder/once/compile_commands.json"
+lint clang-tidy '\.c$' -n 1 -P "$(nproc)" "$clang_tidy" -p "$folder/once" --quiet \
     --extra-arg=-fno-caret-diagnostics
 
 [ -z "$failed" ] || die "failed:$failed"

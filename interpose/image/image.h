@@ -26,14 +26,14 @@ struct image_part {
     unsigned architecture; /* as in 90 */
     char variant;          /* 'a', 'f' or 0 */
 
-    const void *stored;
-    size_t stored_bytes, unpacked_bytes;
     enum {
         PACKING_NONE,
         PACKING_LZ4,
         PACKING_ZSTD,
         PACKING_UNKNOWN
     } packing;
+    const void *stored;
+    size_t stored_bytes, unpacked_bytes;
 
     /* The ptxas options that a fatbin asks the driver to compile its PTX with. No NUL ends them. */
     const char *options;

@@ -25,7 +25,7 @@ static inline struct span span_from(struct span span, size_t offset)
 /* False, with nothing copied, if the span ends too soon. */
 static inline bool span_copy(struct span span, uint64_t offset, void *to, size_t length)
 {
-    if (!span_holds(span, offset, length))
+    if (!span.bytes || !span_holds(span, offset, length))
         return false;
     memcpy(to, span.bytes + offset, length);
     return true;

@@ -35,8 +35,8 @@ static const char *const unprotected_names[KIND_BACKING] = {
 
 _Static_assert(KIND_BACKING - LOGGED_KINDS <= UNPROTECTED_KINDS_MAX, "too many kinds to report");
 
-#define FOR_EACH_BLOCK(block, kind)                                               \
-    for (struct block *block = TAILQ_FIRST(&blocks.shelves[kind].blocks), *next_; \
+#define FOR_EACH_BLOCK(block, kind)                                                  \
+    for (struct block * (block) = TAILQ_FIRST(&blocks.shelves[kind].blocks), *next_; \
          (block) && (next_ = TAILQ_NEXT(block, link), true); (block) = next_)
 
 static bool is_listed(const struct block *block, const struct context *context)

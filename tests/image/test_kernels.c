@@ -224,7 +224,7 @@ START_TEST(names_stay_text)
 {
     struct bytes cubin = fixture("cuda13-sm_90.cubin"), archive = {0};
     for (char *name; (name = memmem(cubin.at, cubin.length, "mixed", 5));)
-        memcpy(name, "\033[2J\xff", 5);
+        memcpy(name, (char[]){'\033', '[', '2', 'J', '\xff'}, 5);
     add_member(&archive, "\033]0;x\a/", cubin);
     const char *path = bytes_save(archive, "new\nline");
     const struct result *result = ckptctl("kernels", path);

@@ -8,7 +8,7 @@ __attribute__((weak)) int cudaMalloc(void **address, size_t bytes);
 int main(int argc, char **argv)
 {
     void *library = argc > 1 ? dlopen(argv[1], RTLD_NOW) : NULL, *address;
-    __typeof__(cudaMalloc) *allocate = library ? dlsym(library, "cudaMalloc") : cudaMalloc;
+    __typeof__(cudaMalloc) *allocate = library ? dlsym(library, "cudaMalloc") : (void *)cudaMalloc;
     if (!allocate)
         return 1;
     printf("cudaMalloc returned %d\n", allocate(&address, 1));

@@ -30,7 +30,7 @@ unchanged() {
         env LD_PRELOAD="$other" "$@" >"$scratch/alone" 2>&1
         expect "$last_line" tail -n 1 "$scratch/alone"
         for libraries in "$preload${other:+:$other}" ${other:+"$other:$preload"}; do
-            rm -rf "$scratch"/home/* "${stores:?}"/*
+            rm -rf "${scratch:?}"/home/* "${stores:?}"/*
             expect "$(cat "$scratch/alone")" sharing_a_store env LD_PRELOAD="$libraries" "$@"
         done
     done

@@ -57,7 +57,7 @@ unknown() {
 test_oracle() {
     macro='s/^ *#define \(cu[A-Za-z0-9]*\)  *\(__CUDA_API_PT..(\)\{0,1\}\1\(_v[0-9]\).*/\1\3/p'
     symbols=$(sed -n "$macro" "$toolkit/include/cuda.h")
-    expect cuMemAlloc_v2 sh -c 'echo "$0" | grep -x "cuMemAlloc_.*"' "$symbols"
+    echo "$symbols" | expect cuMemAlloc_v2 grep -x 'cuMemAlloc_.*'
     # shellcheck disable=SC2086 # a list of symbols
     expect none unknown $symbols
     stub=$(find_in_toolkit stubs/libcuda.so)

@@ -95,7 +95,7 @@ START_TEST(the_first_call_counts_and_no_lookup_does)
 
     ck_assert_int_eq(call_any(look_up(_i)), MOCK_RESULT);
     ck_assert_str_eq(reached, strangers[_i].symbol);
-    call_any(look_up((_i + 1) % COUNT_OF(strangers)));
+    call_any(look_up((_i + 1) % (int)COUNT_OF(strangers)));
     char phrase[128];
     snprintf(phrase, sizeof phrase, "the program called %s, which is not hooked",
              strangers[_i].said);

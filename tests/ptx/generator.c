@@ -44,8 +44,8 @@ static const char *const writes[] = {
     "cp.async.bulk.global.shared::cta.bulk_group [n+-16], [staged], 32;",
     "cp.async.bulk.global.shared::cta.bulk_group [a], [staged+16], 4096;",
     "cp.async.bulk.global.shared::cta.bulk_group [n+-16], [staged], 8224;",
-    "and.b32 t, h, 0x1ff0; add.u32 t, t, 16;"
-    "cp.async.bulk.global.shared::cta.bulk_group [a], [staged], t;",
+    ("and.b32 t, h, 0x1ff0; add.u32 t, t, 16;"
+     "cp.async.bulk.global.shared::cta.bulk_group [a], [staged], t;"),
     "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [n+-32], [staged], 64;",
 };
 

@@ -32,8 +32,9 @@ static CUresult copy_batch_3d(void)
     CUDA_MEMCPY3D_BATCH_OP batch[2];
     for (size_t i = 0; i < COUNT_OF(batch); i++)
         batch[i] = (CUDA_MEMCPY3D_BATCH_OP){
-            .src = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {from}},
-            .dst = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {to + i * MIB, PITCH, SLICE_ROWS}},
+            .src = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = from},
+            .dst = {CU_MEMCPY_OPERAND_TYPE_POINTER,
+                    .op.ptr = {to + i * MIB, PITCH, .layerHeight = SLICE_ROWS}},
             .extent = {WIDTH, HEIGHT, DEPTH},
             .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
     return cuMemcpy3DBatchAsync(COUNT_OF(batch), batch, 0, gpu.stream);

@@ -10,7 +10,7 @@
 MOCK_LOOKALIKES(X)
 
 /* The program may want to act under the loader's lock. */
-__attribute__((weak)) void mock_while_loading(void);
+#pragma weak mock_while_loading
 
 __attribute__((constructor)) static void load(void)
 {

@@ -12,9 +12,8 @@ static bool is_linear(const CUDA_MEMCPY3D *copy)
 
 static bool copy_may_become(const CUDA_MEMCPY3D *old, const CUDA_MEMCPY3D *next)
 {
-    if (!is_linear(old) || !is_linear(next))
-        return memcmp(old, next, sizeof *old) == 0;
-    return old->srcMemoryType == next->srcMemoryType && old->dstMemoryType == next->dstMemoryType;
+    return is_linear(old) && is_linear(next) && old->srcMemoryType == next->srcMemoryType &&
+           old->dstMemoryType == next->dstMemoryType;
 }
 
 static bool fill_may_become(const CUDA_MEMSET_NODE_PARAMS *old, const CUDA_MEMSET_NODE_PARAMS *next)

@@ -194,7 +194,7 @@ const char *for_each_half(struct emitter *e, const struct ptx_type *half, const 
 
 static void emit_pair(struct emitter *e, const struct formula *row, const struct ptx_type *half)
 {
-    const char *names[] = {"x1", "x2", "x3", NULL}, *pairs[COUNT_OF(names)];
+    const char *names[] = {"x1", "x2", "x3", NULL}, *pairs[COUNT_OF(names)] = {0};
     const char *formula = expand(e, row->formula, half);
     struct float_mode mode = take_float_mode(e);
     size_t count = strlen(row->signature) - 1;
