@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "base/symbols.h"
@@ -10,51 +10,57 @@
 
 struct driver cu;
 
-static char failure[512];
+static atomic_bool is_loaded;
 
-static void load(void)
+static int resolve_all(struct driver *found)
 {
-    static const struct {
+    const struct {
         const char *name;
         void *slot;
         int version;
         bool required;
     } entries[] = {
-#define X(name, version) {"cu" #name, &cu.name, version, true},
+#define X(name, version) {"cu" #name, &found->name, version, true},
         DRIVER_ENTRY_POINTS(X)
 #undef X
-#define X(name, version) {"cu" #name, &cu.name, version, false},
+#define X(name, version) {"cu" #name, &found->name, version, false},
             DRIVER_OPTIONAL_ENTRY_POINTS(X)
 #undef X
     };
 
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-        snprintf(failure, sizeof failure, "cannot load the CUDA driver: %s", dlerror());
-        return;
-    }
+    if (!library)
+        return fail(CONCORDIA_UNSUPPORTED, "cannot load the CUDA driver: %s", dlerror());
     PFN_cuGetProcAddress_v12000 resolve = symbol_find(library, "cuGetProcAddress_v2");
-    if (!resolve) {
-        snprintf(failure, sizeof failure, "the CUDA driver is older than CUDA 12.0");
-        return;
-    }
+    if (!resolve)
+        return fail(CONCORDIA_UNSUPPORTED, "the CUDA driver is older than CUDA 12.0");
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         void *function = NULL;
         resolve(entries[i].name, &function, entries[i].version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                 NULL);
-        if (!function && entries[i].required) {
-            snprintf(failure, sizeof failure, "the CUDA driver lacks %s", entries[i].name);
-            return;
-        }
+        if (!function && entries[i].required)
+            return fail(CONCORDIA_UNSUPPORTED, "the CUDA driver lacks %s", entries[i].name);
         memcpy(entries[i].slot, &function, sizeof function);
     }
+    return CONCORDIA_OK;
 }
 
+/* Threads that race all look, with no lock: one may be a constructor's, which has the loader's. */
 int driver_load(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return failure[0] ? fail(CONCORDIA_UNSUPPORTED, "%s", failure) : CONCORDIA_OK;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct driver found;
+    if (is_loaded)
+        return CONCORDIA_OK;
+    int status = resolve_all(&found);
+    if (status)
+        return status;
+    pthread_mutex_lock(&lock);
+    if (!is_loaded)
+        cu = found;
+    is_loaded = true;
+    pthread_mutex_unlock(&lock);
+    return CONCORDIA_OK;
 }
 
 int driver_check(CUresult result, const char *action)

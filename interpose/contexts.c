@@ -94,6 +94,13 @@ void context_retained(CUcontext primary)
     }
 }
 
+void context_attached(CUcontext handle)
+{
+    struct context *context = context_of(handle);
+    if (context)
+        context->attachments++;
+}
+
 void context_is_green(CUcontext handle, const void *green)
 {
     struct context *context = context_of(handle);
@@ -128,6 +135,13 @@ void context_will_end(CUcontext handle)
     prepare_for_end(find(handle));
 }
 
+void context_will_be_detached(CUcontext handle)
+{
+    struct context *context = find(handle);
+    if (context && context->attachments == 0)
+        prepare_for_end(context);
+}
+
 /* A retain that we did not see can only make it live longer than we fear. */
 void context_will_be_released(CUdevice device)
 {
@@ -148,7 +162,7 @@ static void forget(struct context *context)
     if (!context || atomic_exchange(&context->destroyed, true))
         return;
     kernels_forget_context(context);
-    allocations_forget_context(context);
+    allocations_forget_context(context, context->green ? primary_of(context->device) : NULL);
     streams_forget_context(context);
     bindings_forget_context(context);
 }
@@ -156,6 +170,15 @@ static void forget(struct context *context)
 void context_ended(CUcontext handle)
 {
     forget(find(handle));
+}
+
+void context_detached(CUcontext handle)
+{
+    struct context *context = find(handle);
+    if (context && context->attachments > 0)
+        context->attachments--;
+    else
+        forget(context);
 }
 
 void context_primary_may_have_ended(CUdevice device)

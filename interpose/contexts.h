@@ -15,7 +15,8 @@ struct context {
     struct context *_Atomic next;
 
     atomic_bool is_primary;
-    atomic_uint retains; /* that we have seen */
+    atomic_uint retains;     /* that we have seen */
+    atomic_uint attachments; /* beyond its creator's */
     const void *_Atomic green;
     struct bindings *_Atomic bindings;
 };
@@ -33,6 +34,7 @@ unsigned context_count(void);
 /* ---- For the table ---- */
 
 void context_retained(CUcontext primary);
+void context_attached(CUcontext handle);
 
 /* A green context is destroyed by another handle than it is used by. */
 void context_is_green(CUcontext handle, const void *green);
@@ -40,11 +42,13 @@ CUcontext context_of_green(const void *green);
 
 /* These come before the call, while our own things in the context can still be freed. */
 void context_will_end(CUcontext handle);
+void context_will_be_detached(CUcontext handle);
 void context_will_be_released(CUdevice device);
 void context_will_be_reset(CUdevice device);
 
 /* And these after it. */
 void context_ended(CUcontext handle);
+void context_detached(CUcontext handle);
 void context_primary_may_have_ended(CUdevice device);
 void context_was_reset(CUdevice device);
 

@@ -49,6 +49,12 @@ struct plan queued_in(CUstream stream, struct plan plan)
     return plan;
 }
 
+struct plan in_parts(struct plan plan)
+{
+    plan.in_parts = true;
+    return plan;
+}
+
 struct plan then_waits(struct plan plan)
 {
     plan.may_join = true;
@@ -213,16 +219,33 @@ static void note_success(const struct plan *plan)
         trace_give_up("a graph has a kernel node that the device may update");
 }
 
+/* A call that fails may have queued part of its work, unless it had nowhere to queue it. */
+static void note_failure(const struct plan *plan, CUresult result)
+{
+    if (plan->in_parts)
+        trace_opaque("a batch that failed, perhaps after some of its writes");
+    if (result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_INVALID_CONTEXT ||
+        result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_NOT_INITIALIZED)
+        return;
+    stream_was_given_work(plan->stream, NULL);
+}
+
+/* Saves a launch a question to the driver. A green context runs the kernels of another. */
+static struct context *only_context(const struct plan *plan)
+{
+    return plan->kernel && context_count() == 1 ? plan->kernel->is.home : NULL;
+}
+
 void plan_end(const struct plan *plan, CUresult result)
 {
     if (result == CUDA_SUCCESS)
         note_success(plan);
     if (plan->parks)
         parking_end();
-    if (plan->stream && result == CUDA_SUCCESS && plan->kernel)
-        stream_was_given_work(plan->stream, plan->kernel->is.home);
+    if (result == CUDA_SUCCESS && plan->stream)
+        stream_was_given_work(plan->stream, only_context(plan));
     else if (plan->stream)
-        stream_was_given_work(plan->stream, NULL);
+        note_failure(plan, result);
     if (!plan->only_waits)
         turnstile_leave();
     if (plan->may_join && result == CUDA_SUCCESS) {

@@ -14,6 +14,7 @@ struct plan {
     bool cooperative;
     bool only_waits; /* it changes nothing, so need not hold up a commit or a pause */
     bool may_join;   /* if it succeeds, it may have left every stream idle */
+    bool in_parts;   /* it may fail after it has queued some writes */
     CUstream stream; /* that it queues work in, or NULL */
     /* Handles are forgotten before the call: after it, another thread may be given the same one. */
     bool forgets_all;
@@ -37,6 +38,7 @@ struct plan passes(void);
 
 /* These add to another plan. `stream` is as MEANT. */
 struct plan queued_in(CUstream stream, struct plan plan);
+struct plan in_parts(struct plan plan);
 struct plan then_waits(struct plan plan); /* it returns only when some work has finished */
 struct plan only_waits(struct plan plan); /* and does nothing else */
 

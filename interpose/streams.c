@@ -9,7 +9,7 @@
 #define RECENT_STREAMS 8
 
 struct stream {
-    struct context *context; /* current when it was used; NULL if none was */
+    struct context *context; /* NULL if the driver knows of none */
     CUstream handle;         /* NULL once it is destroyed */
     uint64_t thread;         /* that a per-thread stream belongs to, or 0 */
     uint64_t busy_in;        /* the last round in which it was given work; 0 if it is idle */
@@ -93,9 +93,16 @@ static void discard(struct stream *stream)
     current_round++;
 }
 
+/* A green context's stream may be made, and used, while any other context is current. */
+static struct context *home_of(CUstream handle)
+{
+    struct context *context = stream_context(handle);
+    return context ? context : context_current();
+}
+
 void stream_created(CUstream handle)
 {
-    struct context *context = context_current();
+    struct context *context = home_of(handle);
     pthread_mutex_lock(&lock);
     find_or_add(handle, context);
     pthread_mutex_unlock(&lock);
@@ -124,7 +131,7 @@ void stream_was_given_work(CUstream handle, struct context *context)
     struct recent *recent = &self.recent[(uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> 61];
     if (recent->handle == handle && recent->context == context && recent->round == now.round)
         return;
-    record_work(handle, context ? context : context_current(), false);
+    record_work(handle, context ? context : home_of(handle), false);
     *recent = now;
 }
 
@@ -144,7 +151,7 @@ struct context *stream_context(CUstream handle)
 
 void stream_began_capture(CUstream handle)
 {
-    record_work(handle, context_current(), true);
+    record_work(handle, home_of(handle), true);
 }
 
 /* A query of a stream that is being captured would ruin the capture, and so would our event. */

@@ -1,5 +1,6 @@
 #include "jit/compile.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -166,4 +167,15 @@ void jit_image_free(struct jit_image *image)
     free(image->ptx);
     free(image->cubin);
     *image = (struct jit_image){0};
+}
+
+void jit_warm_up(void)
+{
+    struct jit_image image = {0};
+    char target[48];
+    if (nvrtc_load() != CONCORDIA_OK)
+        return;
+    snprintf(target, sizeof target, "--gpu-architecture=compute_%d", nearest_architecture(INT_MAX));
+    run_nvrtc(&(struct jit_file){"empty.cu", ""}, 1, target, &image);
+    jit_image_free(&image);
 }

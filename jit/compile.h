@@ -22,4 +22,7 @@ int jit_compile(const struct jit_file *files, size_t count, int capability,
                 struct jit_image *image);
 void jit_image_free(struct jit_image *image);
 
+/* Has NVRTC open all that it needs, so that no later compilation waits for the loader's lock. */
+void jit_warm_up(void);
+
 #endif

@@ -15,6 +15,7 @@
 #include "interpose/strangers.h"
 #include "interpose/streams.h"
 #include "interpose/turnstile.h"
+#include "jit/compile.h"
 #include "store/inspect.h"
 
 /* Where one context's store goes. When the context ends, the next takes its place. */
@@ -212,13 +213,28 @@ static bool reach_boundary(bool must_commit)
     return sealed;
 }
 
+/*
+ * A library's constructor may be at the turnstile with the loader's lock, so the loader must not be
+ * needed while the turnstile is closed. Nor may that thread wait for this one.
+ */
+static bool compiler_is_ready(void)
+{
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    static atomic_bool is_ready;
+    if (!is_ready && !atomic_flag_test_and_set(&taken)) {
+        jit_warm_up();
+        is_ready = true;
+    }
+    return is_ready;
+}
+
 void automatic_consider_boundary(void)
 {
     if (!is_on || !pace_wants_boundary(&pace, clock_now()))
         return;
     if (strangers_first_called())
         streams_suspect_all();
-    if (!streams_have_news() || !turnstile_try_close())
+    if (!streams_have_news() || !compiler_is_ready() || !turnstile_try_close())
         return;
     if (streams_are_idle())
         reach_boundary(false);

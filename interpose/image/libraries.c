@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "base/symbols.h"
@@ -15,77 +15,65 @@ struct entry_point {
     void *slot;
 };
 
+#define ENTRY_POINTS_MAX 16
+
 struct library {
     const char *file, *purpose;
-    const struct entry_point *entry_points; /* ends at one with no name */
-    pthread_once_t once;
-    char trouble[256]; /* empty if it is usable */
+    struct entry_point entry_points[ENTRY_POINTS_MAX]; /* ends at one with no name */
+    atomic_bool is_loaded;
 };
 
 #define X(name) {#name, &libs.name},
-static struct library elf = {"libelf.so.1", "to read cubins",
-                             (const struct entry_point[]){LIBELF_ENTRY_POINTS(X){0}},
-                             PTHREAD_ONCE_INIT, ""};
-static struct library lz4 = {"liblz4.so.1", "to unpack this code",
-                             (const struct entry_point[]){LIBLZ4_ENTRY_POINTS(X){0}},
-                             PTHREAD_ONCE_INIT, ""};
-static struct library zstd = {"libzstd.so.1", "to unpack this code",
-                              (const struct entry_point[]){LIBZSTD_ENTRY_POINTS(X){0}},
-                              PTHREAD_ONCE_INIT, ""};
+static struct library elf = {"libelf.so.1", "to read cubins", {LIBELF_ENTRY_POINTS(X)}, false};
+static struct library lz4 = {"liblz4.so.1", "to unpack this code", {LIBLZ4_ENTRY_POINTS(X)}, false};
+static struct library zstd = {
+    "libzstd.so.1", "to unpack this code", {LIBZSTD_ENTRY_POINTS(X)}, false};
 #undef X
 
-static bool open_library(struct library *library)
+static void publish(struct library *library, void *const *addresses)
 {
-    void *handle = dlopen(library->file, RTLD_NOW | RTLD_LOCAL);
-    bool usable = handle != NULL;
-    for (const struct entry_point *entry = library->entry_points; usable && entry->name; entry++) {
-        void *address = symbol_find(handle, entry->name);
-        memcpy(entry->slot, &address, sizeof address);
-        usable = address != NULL;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (!library->is_loaded) {
+        for (size_t i = 0; library->entry_points[i].name; i++)
+            memcpy(library->entry_points[i].slot, &addresses[i], sizeof addresses[i]);
+        if (library == &elf)
+            libs.elf_version(EV_CURRENT);
+        library->is_loaded = true;
     }
+    pthread_mutex_unlock(&lock);
+}
+
+/* Threads that race all open it, with no lock: one may be a constructor's, which has the loader's.
+ */
+static int load(struct library *library)
+{
+    if (library->is_loaded)
+        return CONCORDIA_OK;
+    void *addresses[ENTRY_POINTS_MAX], *handle = dlopen(library->file, RTLD_NOW | RTLD_LOCAL);
+    bool usable = handle != NULL;
+    for (size_t i = 0; usable && library->entry_points[i].name; i++)
+        usable = (addresses[i] = symbol_find(handle, library->entry_points[i].name)) != NULL;
     if (!usable) {
         const char *trouble = dlerror();
-        snprintf(library->trouble, sizeof library->trouble, "%s", trouble ? trouble : "unknown");
-    }
-    return usable;
-}
-
-static void open_elf(void)
-{
-    if (open_library(&elf))
-        libs.elf_version(EV_CURRENT);
-}
-
-static void open_lz4(void)
-{
-    open_library(&lz4);
-}
-
-static void open_zstd(void)
-{
-    open_library(&zstd);
-}
-
-static int load(struct library *library, void (*open)(void))
-{
-    pthread_once(&library->once, open);
-    if (library->trouble[0])
         return fail(CONCORDIA_UNSUPPORTED, "%s is needed %s, and cannot be loaded: %s",
-                    library->file, library->purpose, library->trouble);
+                    library->file, library->purpose, trouble ? trouble : "unknown");
+    }
+    publish(library, addresses);
     return CONCORDIA_OK;
 }
 
 int libelf_load(void)
 {
-    return load(&elf, open_elf);
+    return load(&elf);
 }
 
 int liblz4_load(void)
 {
-    return load(&lz4, open_lz4);
+    return load(&lz4);
 }
 
 int libzstd_load(void)
 {
-    return load(&zstd, open_zstd);
+    return load(&zstd);
 }

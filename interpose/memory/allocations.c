@@ -84,14 +84,6 @@ int allocations_list(const struct context *context, struct allocation **list, si
     return *list ? CONCORDIA_OK : fail_memory();
 }
 
-uint64_t allocations_version(void)
-{
-    lock_for_query();
-    uint64_t version = blocks.version;
-    blocks_unlock();
-    return version;
-}
-
 bool allocations_cover(const struct context *context, CUdeviceptr address, uint64_t bytes)
 {
     if (bytes > UINT64_MAX - address)
@@ -177,7 +169,7 @@ void allocations_remove_variables(uint64_t module)
     blocks_unlock();
 }
 
-void allocations_forget_context(const struct context *context)
+void allocations_forget_context(const struct context *context, struct context *heir)
 {
     blocks_lock();
     for (enum kind kind = 0; kind < KINDS; kind++) {
@@ -185,7 +177,9 @@ void allocations_forget_context(const struct context *context)
         {
             if (block->context != context)
                 continue;
-            block->context = NULL;
+            block->context = heir;
+            if (heir)
+                continue;
             if (kind == KIND_OF_DEVICE)
                 block_set_kind(block, KIND_HOMELESS);
             else

@@ -16,9 +16,6 @@ struct allocation {
 /* A copy of the list, for the caller to free. It is true only while the turnstile is closed. */
 int allocations_list(const struct context *context, struct allocation **list, size_t *count);
 
-/* Moves whenever any context's list may have changed. Read it before the list. */
-uint64_t allocations_version(void);
-
 /* Whether the whole range lies in such memory, so that every write to it can be seen. */
 bool allocations_cover(const struct context *context, CUdeviceptr address, uint64_t bytes);
 
@@ -40,6 +37,7 @@ void allocations_add_variable(struct context *context, uint64_t module, const ch
                               CUdeviceptr address, uint64_t bytes);
 void allocations_remove_variables(uint64_t module);
 
-void allocations_forget_context(const struct context *context);
+/* A green context's memory belongs to its primary one, its `heir`. Others have none. */
+void allocations_forget_context(const struct context *context, struct context *heir);
 
 #endif

@@ -33,7 +33,6 @@ static void shelve(struct block *block)
         TAILQ_INIT(&shelf->blocks);
     TAILQ_INSERT_TAIL(&shelf->blocks, block, link);
     shelf->bytes += block->bytes;
-    blocks.version += block->kind < LOGGED_KINDS;
 }
 
 static void unshelve(struct block *block)
@@ -42,7 +41,6 @@ static void unshelve(struct block *block)
     TAILQ_REMOVE(&shelf->blocks, block, link);
     shelf->count--;
     shelf->bytes -= block->bytes;
-    blocks.version += block->kind < LOGGED_KINDS;
 }
 
 static bool has_own_ordinal(enum kind kind)

@@ -65,7 +65,6 @@ extern struct blocks {
     struct spans addresses, arrays, backings;
     struct shelf shelves[KINDS];
     uint64_t serial, ordinal;
-    uint64_t version; /* moves when a block that can be logged comes or goes */
 } blocks;
 
 void blocks_lock(void);

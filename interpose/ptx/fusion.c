@@ -99,8 +99,10 @@ void fusion_note(struct fusion *fusion, struct lexer *lexer, const struct instru
     unsigned modifiers = instruction->modifiers;
     bool unrounded = (modifiers & (MOD_FLOAT | MOD_ROUNDED)) == MOD_FLOAT;
     uint64_t place = place_at(point, fusion->instructions++);
+    bool is_integer_arithmetic = !(modifiers & MOD_FLOAT) && (instruction->opcode == OP_MULTIPLY ||
+                                                              instruction->opcode == OP_ADD);
 
-    switch (instruction->opcode) {
+    switch (is_integer_arithmetic ? OP_MOVE : instruction->opcode) {
     case OP_MULTIPLY:
         if (unrounded)
             note_use(fusion, lexer, results, true, place);

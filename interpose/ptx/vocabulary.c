@@ -22,15 +22,15 @@ static const struct {
     {OP_PIPELINED, "wgmma tcgen05"},
     {OP_SET_REGISTERS, "setmaxnreg"},
     {OP_LOAD, "ld"},
-    {OP_MOVE, "mov neg selp cvt"},
+    /* With the right operands, ptxas sees through any of these to the product behind. */
+    {OP_MOVE, "mov neg selp slct cvt and or xor not lop3 shl shr shf bfe bfi mad min max"},
     {OP_MULTIPLY, "mul"},
     {OP_ADD, "add sub"},
 
     /* Arithmetic and logic. */
     {OP_HARMLESS,
-     "abs addc and bfe bfi bfind bmsk brev clz cnot copysign cos div dp2a dp4a ex2 fma "
-     "fns lg2 lop3 mad mad24 madc max min mul24 not or popc prmt rcp rem rsqrt sad set "
-     "setp shf shl shr sin slct sqrt subc szext tanh testp xor"},
+     "abs addc bfind bmsk brev clz cnot copysign cos div dp2a dp4a ex2 fma fns lg2 mad24 "
+     "madc mul24 popc prmt rcp rem rsqrt sad set setp sin sqrt subc szext tanh testp"},
     {OP_HARMLESS,
      "vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 "
      "vmin vmin2 vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4"},

@@ -6,8 +6,8 @@ foreach name : ['arguments', 'base', 'damage', 'objects', 'ring', 'writers']
     env: test_env, suite: 'core', timeout: 600)
 endforeach
 
-nvdisasm = find_program('nvdisasm', dirs: [meson.project_build_root() / 'nvdisasm', cuda_root / 'bin'],
-  required: false)
+nvdisasm = find_program('nvdisasm', required: false,
+  dirs: [meson.project_source_root() / 'build/nvdisasm', cuda_root / 'bin'])
 test('handlers', executable('test_handlers', 'test_handlers.c', dependencies: core_deps),
   env: test_env + {'NVDISASM': nvdisasm.found() ? nvdisasm.full_path() : ''},
   suite: 'core', timeout: 600)

@@ -2,7 +2,7 @@ ptx_test_deps = [support_dep, runtime_dep, libcuda_dep]
 ptx_harness = static_library('ptx_harness', 'harness.c', 'generator.c', dependencies: ptx_test_deps)
 
 ptxas = find_program('ptxas', required: false,
-  dirs: [cuda_root / 'bin', meson.project_build_root() / 'cuda-libraries/bin'])
+  dirs: [cuda_root / 'bin', meson.project_source_root() / 'build/cuda-libraries/bin'])
 ptx_env = test_env + {
   'PTXAS': ptxas.found() ? ptxas.full_path() : '',
   'NVDISASM': nvdisasm.found() ? nvdisasm.full_path() : '',

@@ -95,13 +95,19 @@ START_TEST(every_form_is_marked_or_refused_or_harmless)
 {
     const char *text = text_of(outline, forms[_i].target, forms[_i].form);
     const char *opaque = outline_of(text)->kernels[0].opaque;
-    expect_accepted(text);
-    expect_accepted(instrumented(text, NULL));
     if (forms[_i].reason)
         ck_assert_msg(opaque && strstr(opaque, forms[_i].reason), "it is: %s", opaque);
     else
         ck_assert_pstr_eq(opaque, NULL);
     ck_assert_uint_eq(occurrences(instrumented(text, NULL), MARK), forms[_i].marks);
+}
+END_TEST
+
+START_TEST(every_form_is_accepted_before_and_after)
+{
+    const char *text = text_of(outline, forms[_i].target, forms[_i].form);
+    expect_accepted(text);
+    expect_accepted(instrumented(text, NULL));
 }
 END_TEST
 
@@ -124,6 +130,10 @@ static const char *const products[] = {
     "mul.f32 z, x, y;" STORE "add.f32 z, z, x;" KEEP,
     "mul.f32 z, x, y; st.local.f32 [l], z; st.global.u32 [w], r; ld.local.f32 z, [l];"
     "add.f32 z, z, x;" KEEP,
+    "mul.f32 z, x, y; st.global.u32 [w], r; mov.b64 w, {x, z}; shr.u64 w, w, 32; cvt.u32.u64 r, w;"
+    "mov.b32 z, r; add.f32 z, z, x;" KEEP,
+    "mul.f32 z, x, y; st.global.u32 [w], r; mov.b32 r, z; or.b32 r, r, 0; add.s32 r, r, 0;"
+    "mul.lo.u32 r, r, 1; mov.b32 z, r; add.f32 z, z, x;" KEEP,
     "div.approx.f32 z, x, y; st.global.u32 [w], r; add.f32 z, z, x;" KEEP,
     "mov.u32 r, 0; mov.f32 z, x; top: add.f32 x, z, x; mul.f32 z, x, y; add.u32 r, r, 1;"
     "setp.lt.u32 p, r, 3; @p bra top;" KEEP,
@@ -163,11 +173,11 @@ START_TEST(a_predicated_store_does_split_a_product_from_its_sum)
 }
 END_TEST
 
-static bool have(const char *variable, const char *tool)
+static bool have(const char *variable, const char *otherwise)
 {
     const char *path = getenv(variable);
     if (!path || !*path)
-        test_skip(text_of("there is no %s", tool));
+        test_skip(otherwise);
     return path && *path;
 }
 
@@ -175,11 +185,12 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("assembly");
     TCase *tests = test_case(suite, "assembly");
-    if (!have("PTXAS", "ptxas"))
-        return suite;
     tcase_add_loop_test(tests, every_form_is_marked_or_refused_or_harmless, 0, COUNT_OF(forms));
+    if (!have("PTXAS", "there is no ptxas"))
+        return suite;
+    tcase_add_loop_test(tests, every_form_is_accepted_before_and_after, 0, COUNT_OF(forms));
     tcase_add_loop_test(tests, a_random_kernel_is_accepted, 0, 10);
-    if (!have("NVDISASM", "nvdisasm"))
+    if (!have("NVDISASM", "there is no nvdisasm"))
         return suite;
     tcase_add_loop_test(tests, products_are_fused_as_in_the_original, 0, COUNT_OF(products));
     tcase_add_test(tests, a_predicated_store_does_split_a_product_from_its_sum);

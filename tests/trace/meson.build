@@ -8,6 +8,8 @@ trace_env = preloaded_env + {
   'UBSAN_OPTIONS': 'log_path=stdout',
 }
 
+trace_plugin = shared_module('plugin', 'plugin.c')
+
 # A program that has libconcordia.so gets no automatic mode, so those tests read their stores with
 # a copy that the preload library does not know of.
 trace_tests = {
@@ -20,9 +22,11 @@ trace_tests = {
 }
 preloaded_tests = []
 foreach name, more : trace_tests
-  program = executable('test_' + name, 'test_' + name + '.c', dependencies: [trace_deps, more])
-  test(name, program, env: trace_env, depends: [preload_lib, concordia_lib, softgpu_lib],
-    suite: 'trace', timeout: 900)
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: [trace_deps, more],
+    c_args: '-DPLUGIN="@0@"'.format(trace_plugin.full_path()),
+    link_args: '-Wl,--export-dynamic-symbol=while_constructing')
+  test(name, program, env: trace_env, suite: 'trace',
+    depends: [preload_lib, concordia_lib, softgpu_lib, trace_plugin], timeout: 900)
   if name == 'regions'
     test('regions alone', program, env: test_env, suite: 'trace', timeout: 900)
   endif

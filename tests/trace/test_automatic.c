@@ -1,6 +1,7 @@
 /* A program that never calls the API. It reads its store with a copy of the runtime of its own. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/driver.h"
@@ -314,6 +315,60 @@ START_TEST(each_kind_of_wait_can_be_a_boundary)
 }
 END_TEST
 
+START_TEST(a_call_with_nowhere_to_run_leaves_no_stream_busy)
+{
+    start();
+    CUdeviceptr memory = zeros(4);
+    CU(cuCtxSetCurrent(NULL));
+    ck_assert_int_eq(cuMemsetD8(memory, 1, 1), CUDA_ERROR_INVALID_CONTEXT);
+    CU(cuCtxSetCurrent(gpu.context));
+    if (on_softgpu()) /* a real driver may crash on such a handle */
+        ck_assert_int_eq(cuMemsetD8Async(memory, 1, 1, (CUstream)&memory),
+                         CUDA_ERROR_INVALID_HANDLE);
+    poke(memory, 2);
+    expect_logged("allocation/1", memory, 4);
+}
+END_TEST
+
+static atomic_bool is_constructing;
+
+/* The plug-in calls this with the loader's lock, until the other thread has committed or stuck. */
+__attribute__((visibility("default"))) void while_constructing(void);
+void while_constructing(void)
+{
+    is_constructing = true;
+    for (int i = 0; i < 200; i++) {
+        CU(cuInit(0));
+        usleep(1000);
+    }
+}
+
+static void *load_plugin(void *unused)
+{
+    (void)unused;
+    return dlopen(PLUGIN, RTLD_NOW);
+}
+
+START_TEST(the_first_commit_does_not_hang_beside_a_constructor)
+{
+    pthread_t thread;
+    CUdeviceptr memory;
+    void *plugin;
+    if (access(PLUGIN, R_OK) != 0) {
+        test_skip("the plug-in stayed in the build folder");
+        return;
+    }
+    start();
+    CU(cuMemAlloc(&memory, 4));
+    CU(cuMemsetD8(memory, 0, 4));
+    ck_assert_int_eq(pthread_create(&thread, NULL, load_plugin, NULL), 0);
+    while (!is_constructing)
+        usleep(100);
+    expect_logged("allocation/1", memory, 4);
+    ck_assert(pthread_join(thread, &plugin) == 0 && plugin);
+}
+END_TEST
+
 START_TEST(a_capture_is_neither_a_boundary_nor_ruined)
 {
     start();
@@ -470,6 +525,8 @@ Suite *test_suite(void)
     tests = test_case(suite, "boundaries");
     tcase_add_loop_test(tests, there_is_no_boundary_while_any_stream_has_work, 0, 3);
     tcase_add_test(tests, each_kind_of_wait_can_be_a_boundary);
+    tcase_add_test(tests, a_call_with_nowhere_to_run_leaves_no_stream_busy);
+    tcase_add_test(tests, the_first_commit_does_not_hang_beside_a_constructor);
     tcase_add_test(tests, a_capture_is_neither_a_boundary_nor_ruined);
     tcase_add_test(tests, every_nth_boundary_is_committed);
     tcase_add_test(tests, a_commit_buys_the_time_until_the_next);

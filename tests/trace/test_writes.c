@@ -152,6 +152,18 @@ START_TEST(a_call_that_fails_changes_nothing_and_keeps_its_error)
 }
 END_TEST
 
+START_TEST(a_batch_that_fails_halfway_is_hashed)
+{
+    gpu_start();
+    traced_open();
+    CUstreamBatchMemOpParams batch[] = {
+        {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, traced.memory, .value = 1}},
+        {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, 1, .value = 1}}};
+    ck_assert_int_ne(cuStreamBatchMemOp(gpu.stream, COUNT_OF(batch), batch, 0), CUDA_SUCCESS);
+    expect_hashed("a batch that failed");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("writes");
@@ -160,5 +172,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_gaps_between_rows_are_not_read);
     tcase_add_test(tests, more_copies_than_can_be_listed_are_hashed);
     tcase_add_test(tests, a_call_that_fails_changes_nothing_and_keeps_its_error);
+    tcase_add_test(tests, a_batch_that_fails_halfway_is_hashed);
     return suite;
 }
