@@ -3,7 +3,8 @@
 # Usage: guest.sh CASE PRELOAD CLIENT MOCKS
 set -eu
 case=$1 preload=$2 client=$3 mocks=$4
-driver_path=${LD_LIBRARY_PATH:-} server=${client%/*}/server
+# meson puts the mock driver on the loader's path too, in no fixed order.
+driver_path=${client%/*}/../../tools/softgpu server=${client%/*}/server
 unset LD_LIBRARY_PATH CONCORDIA_STRICT
 
 # shellcheck source=tests/preload/common.sh
@@ -27,8 +28,8 @@ unchanged() {
     last_line=$1
     shift
     for other in "$mocks/librival.so" ''; do
-        env LD_PRELOAD="$other" "$@" >"$scratch/alone" 2>&1
-        expect "$last_line" tail -n 1 "$scratch/alone"
+        env LD_PRELOAD="$other" "$@" >"$scratch/alone" 2>&1 || echo "exit status $?" >>"$scratch/alone"
+        [ "$(tail -n 1 "$scratch/alone")" = "$last_line" ] || { cat "$scratch/alone" && exit 1; }
         for libraries in "$preload${other:+:$other}" ${other:+"$other:$preload"}; do
             rm -rf "${scratch:?}"/home/* "${stores:?}"/*
             expect "$(cat "$scratch/alone")" sharing_a_store env LD_PRELOAD="$libraries" "$@"
