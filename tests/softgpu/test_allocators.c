@@ -83,9 +83,9 @@ static void expect_pointer(CUdeviceptr address, unsigned type, unsigned managed,
     CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                    CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    unsigned found[3] = {0}, expected[] = {type, managed, ordinal};
+    unsigned found[3] = {0};
     OK(cuPointerGetAttributes(3, asked, ARGUMENTS(found, found + 1, found + 2), address));
-    ck_assert_mem_eq(found, expected, sizeof found);
+    ck_assert(found[0] == type && found[1] == managed && found[2] == ordinal);
 }
 
 START_TEST(a_pointer_tells_its_place)
