@@ -69,6 +69,8 @@ typedef CUresult (*PFN_cuModuleGetFunctionCount_v12040)(unsigned *count, CUmodul
 typedef CUresult (*PFN_cuLibraryGetKernelCount_v12040)(unsigned *count, CUlibrary library);
 #endif
 
+#define ATTRIBUTE_DEVICE_UPDATABLE 13 /* CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE */
+
 /* We can do without these, which are NULL if the driver lacks them. */
 #define DRIVER_OPTIONAL_ENTRY_POINTS(X)    \
     X(PointerGetAttributes, 7000)          \

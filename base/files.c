@@ -54,27 +54,29 @@ int private_file_check(int fd, const char *path)
     return check_owner(&info, path);
 }
 
+int file_read_whole(int fd, const char *path, char **bytes, size_t *length)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *buffer = size >= 0 ? malloc((size_t)size + 1) : NULL;
+    if (!buffer || pread(fd, buffer, (size_t)size, 0) != size) {
+        int status = fail_errno("cannot read %s", path);
+        free(buffer);
+        return status;
+    }
+    buffer[size] = '\0';
+    *length = (size_t)size;
+    *bytes = buffer;
+    return CONCORDIA_OK;
+}
+
 int private_file_read(const char *path, char **bytes, size_t *length)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
         return fail_errno("cannot open %s", path);
-    char *buffer = NULL;
     int status = private_file_check(fd, path);
-    if (status)
-        goto done;
-    off_t size = lseek(fd, 0, SEEK_END);
-    buffer = size >= 0 ? malloc((size_t)size + 1) : NULL;
-    if (!buffer || pread(fd, buffer, (size_t)size, 0) != size) {
-        status = fail_errno("cannot read %s", path);
-        goto done;
-    }
-    buffer[size] = '\0';
-    *length = (size_t)size;
-    *bytes = buffer;
-    buffer = NULL;
-done:
-    free(buffer);
+    if (!status)
+        status = file_read_whole(fd, path, bytes, length);
     close(fd);
     return status;
 }

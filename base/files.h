@@ -10,7 +10,10 @@ int private_folder_make(const char *path);
 /* Checks that `fd` is a regular file of this user that nobody else can write. */
 int private_file_check(int fd, const char *path);
 
-/* Reads a private file whole, adding a NUL that `length` leaves out. The caller frees `bytes`. */
+/* Reads an open file whole, adding a NUL that `length` leaves out. The caller frees `bytes`. */
+int file_read_whole(int fd, const char *path, char **bytes, size_t *length);
+
+/* The same for a private file. */
 int private_file_read(const char *path, char **bytes, size_t *length);
 
 /* Replaces a file at once, with mode 0600. */

@@ -13,13 +13,12 @@ static_assert(SHAPE_DIMS == CONCORDIA_VIEW_DIMS, "a shape holds a view's dimensi
 
 static uint64_t times(uint64_t a, uint64_t b)
 {
-    uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? TOO_LARGE : min_u64(product, TOO_LARGE);
+    return min_u64(multiply_saturating(a, b), TOO_LARGE);
 }
 
 static uint64_t plus(uint64_t a, uint64_t b)
 {
-    return min_u64(min_u64(a, TOO_LARGE) + min_u64(b, TOO_LARGE), TOO_LARGE);
+    return min_u64(add_saturating(a, b), TOO_LARGE);
 }
 
 static int check_fields(const struct concordia_view *given)

@@ -12,9 +12,6 @@
 #include "interpose/turnstile.h"
 #include "pkernel/parking.h"
 
-/* CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, which CUDA 12.0 does not declare. */
-#define ATTRIBUTE_DEVICE_UPDATABLE 13
-
 enum use {
     USE_LOOKUP,
     USE_QUERY,

@@ -8,9 +8,6 @@
 #include "interpose/bindings.h"
 #include "pkernel/cards.h"
 
-#define CARD_BYTES (UINT64_C(1) << CARD_SHIFT)
-#define RANGES_MAX 2048 /* so that a commit's plan stays small */
-
 /* One store's claim on one context's cards. Never freed, so that launches can look with no lock. */
 struct tracer {
     const struct checkpoint *_Atomic owner; /* NULL: it is spare */
@@ -64,9 +61,9 @@ void trace_share_memory(void)
 static void add_range(struct tracer *tracer, uint64_t start, uint64_t end)
 {
     struct ranges *written = &tracer->seen.written;
-    if (written->count == 2 * RANGES_MAX) {
+    if (written->count == 2 * TRACE_RANGES_MAX) {
         ranges_merge(written);
-        if (written->count > RANGES_MAX)
+        if (written->count > TRACE_RANGES_MAX)
             make_opaque(tracer, "more copies to separate places than can be listed");
     }
     if (!tracer->is_opaque && ranges_add(written, start, end) != CONCORDIA_OK)
@@ -75,7 +72,7 @@ static void add_range(struct tracer *tracer, uint64_t start, uint64_t end)
 
 void trace_wrote(CUdeviceptr address, uint64_t bytes)
 {
-    if (bytes >= CARD_COUNT * CARD_BYTES || address > UINT64_MAX - CARD_BYTES - bytes) {
+    if (bytes >= (uint64_t)CARD_COUNT * CARD_BYTES || address > UINT64_MAX - CARD_BYTES - bytes) {
         trace_opaque("a write to more memory than the card table covers");
         return;
     }

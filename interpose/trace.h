@@ -11,6 +11,8 @@
 #include "ckpt/witness.h"
 #include "interpose/contexts.h"
 
+#define TRACE_RANGES_MAX 2048 /* separate ones in an epoch, so that a commit's plan stays small */
+
 /* By a copy, a memset or anything else whose target the host knows. Any address will do. */
 void trace_wrote(CUdeviceptr address, uint64_t bytes);
 

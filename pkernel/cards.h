@@ -12,6 +12,7 @@
 #include "base/portable.h"
 
 #define CARD_SHIFT 12
+#define CARD_BYTES (1u << CARD_SHIFT)
 #define CARD_COUNT (1u << 24)
 #define SUMMARY_SHIFT 20
 #define SUMMARY_COUNT (CARD_COUNT >> (SUMMARY_SHIFT - CARD_SHIFT))

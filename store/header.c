@@ -161,3 +161,9 @@ void header_write_anchor(const struct medium *medium, const struct superblock *s
     anchor->checksum = anchor_checksum(anchor, superblock);
     header_of(medium)->anchor_pages[anchor->serial % 2].anchor = *anchor;
 }
+
+int header_peek(const char *path, struct medium *medium, struct superblock *superblock)
+{
+    int status = medium_open(medium, path, false);
+    return status ? status : header_read_superblock(medium, superblock);
+}

@@ -16,6 +16,9 @@ bool header_has_magic(const struct medium *medium);
 /* Copies the superblock out, and checks it against the file. */
 int header_read_superblock(const struct medium *medium, struct superblock *superblock);
 
+/* Opens the medium as a reader, and does that. Close it whatever the outcome. */
+int header_peek(const char *path, struct medium *medium, struct superblock *superblock);
+
 int header_read_anchor(const struct medium *medium, const struct superblock *superblock,
                        struct anchor *anchor);
 

@@ -22,9 +22,7 @@ int store_peek(const char *path, struct store_activity *activity)
 {
     struct medium medium;
     struct superblock superblock;
-    int status = medium_open(&medium, path, false);
-    if (!status)
-        status = header_read_superblock(&medium, &superblock);
+    int status = header_peek(path, &medium, &superblock);
     if (!status)
         read_activity(&medium, activity);
     medium_close(&medium);
@@ -56,8 +54,7 @@ bool store_is_automatic(const char *path)
 {
     struct medium medium;
     struct superblock superblock;
-    bool automatic = medium_open(&medium, path, false) == CONCORDIA_OK &&
-                     header_read_superblock(&medium, &superblock) == CONCORDIA_OK &&
+    bool automatic = header_peek(path, &medium, &superblock) == CONCORDIA_OK &&
                      strcmp(superblock.identity, AUTOMATIC_IDENTITY) == 0;
     medium_close(&medium);
     return automatic;

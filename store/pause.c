@@ -74,9 +74,7 @@ int store_ask_for_pause(const char *path, bool paused, uint32_t grace_ms, uint64
 {
     struct medium medium;
     struct superblock superblock;
-    int status = medium_open(&medium, path, false);
-    if (!status)
-        status = header_read_superblock(&medium, &superblock);
+    int status = header_peek(path, &medium, &superblock);
     if (!status)
         status = check_listening(&medium);
     if (!status)

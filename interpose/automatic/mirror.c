@@ -9,8 +9,6 @@
 #include "recovery/restore.h"
 #include "store/inspect.h"
 
-#define GRANULE (1U << CARD_SHIFT)
-
 struct reflection {
     struct table_node node;
     struct region *region; /* NULL if it was refused, or once the allocation is gone */
@@ -42,7 +40,7 @@ static int open_region(struct mirror *mirror, const struct allocation *allocatio
     concordia_address base = allocation->address;
     return region_open(&mirror->checkpoint, allocation->name,
                        CONCORDIA_ROWS(CONCORDIA_MEMORY_DEVICE, &base, 1, allocation->bytes, 1),
-                       CONCORDIA_TRACK_TRACED, GRANULE, region);
+                       CONCORDIA_TRACK_TRACED, CARD_BYTES, region);
 }
 
 static int reflect(struct mirror *mirror, const struct allocation *allocation)

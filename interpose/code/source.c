@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/util.h"
 #include "interpose/image/fatbin.h"
 
@@ -108,31 +109,17 @@ int source_wrap(const struct image_part *part, const char *text, void **fatbin, 
     return CONCORDIA_OK;
 }
 
-static int read_whole(int fd, const char *path, char **bytes, size_t *length)
-{
-    struct stat info;
-    if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || (uint64_t)info.st_size > IMAGE_MAX_BYTES)
-        return fail(CONCORDIA_UNSUPPORTED, "%s is too large, or not a regular file", path);
-    *length = info.st_size;
-    char *buffer = malloc(*length + 1);
-    if (!buffer)
-        return fail_memory();
-    if (pread(fd, buffer, *length, 0) != info.st_size) {
-        free(buffer);
-        return fail(CONCORDIA_SYSTEM, "cannot read all of %s", path);
-    }
-    buffer[*length] = '\0';
-    *bytes = buffer;
-    return CONCORDIA_OK;
-}
-
 int source_read_file(const char *path, char **bytes, size_t *length)
 {
     /* A pipe has been drained, and must not be waited for. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return fail_errno("cannot open %s", path);
-    int status = read_whole(fd, path, bytes, length);
+    struct stat info;
+    int status =
+        fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || (uint64_t)info.st_size > IMAGE_MAX_BYTES
+            ? fail(CONCORDIA_UNSUPPORTED, "%s is too large, or not a regular file", path)
+            : file_read_whole(fd, path, bytes, length);
     close(fd);
     return status;
 }

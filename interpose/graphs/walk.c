@@ -7,9 +7,7 @@
 #include "interpose/code/kernels.h"
 #include "pkernel/parking.h"
 
-/* CUDA 12.0 does not declare these. */
-#define NODE_TYPE_CONDITIONAL 13
-#define ATTRIBUTE_DEVICE_UPDATABLE 13
+#define NODE_TYPE_CONDITIONAL 13 /* which CUDA 12.0 does not declare */
 
 static bool answered(CUresult result, struct effects *effects)
 {

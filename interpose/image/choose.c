@@ -1,4 +1,4 @@
-/* Which part of an image a GPU runs. docs/kernels.md states the rules. */
+/* Which part of an image a GPU runs. */
 #include "interpose/image/image.h"
 
 #include "base/util.h"

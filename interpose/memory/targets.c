@@ -4,9 +4,6 @@
 #include "interpose/trace.h"
 #include "pkernel/cards.h"
 
-/* As many as an epoch can list. With more it would be opaque, which is worse than a wide range. */
-#define RANGES_MAX 2048
-
 struct target target_of_elements(CUdeviceptr address, uint64_t count, uint64_t element_bytes)
 {
     return target_of_rows(address, 0, count, element_bytes, 1);
@@ -79,7 +76,7 @@ static uint64_t extent(uint64_t bytes, uint64_t pitch, uint64_t count)
 
 static bool has_gaps(uint64_t bytes, uint64_t pitch, uint64_t count)
 {
-    return count > 1 && pitch > bytes && pitch - bytes >= UINT64_C(1) << CARD_SHIFT;
+    return count > 1 && pitch > bytes && pitch - bytes >= CARD_BYTES;
 }
 
 void target_written(struct target target)
@@ -94,12 +91,13 @@ void target_written(struct target target)
     }
     if (!allocations_overlap(target.address, all_bytes))
         return;
+    /* One wide range is better than so many that the epoch is opaque. */
     if (!has_gaps(target.width, target.pitch, target.rows) ||
-        multiply_saturating(target.rows, target.slices) > RANGES_MAX) {
+        multiply_saturating(target.rows, target.slices) > TRACE_RANGES_MAX) {
         target.width = slice_bytes;
         target.rows = 1;
         if (!has_gaps(slice_bytes, target.slice_pitch, target.slices) ||
-            target.slices > RANGES_MAX) {
+            target.slices > TRACE_RANGES_MAX) {
             target.width = all_bytes;
             target.slices = 1;
         }

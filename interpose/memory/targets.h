@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/util.h"
+
 /* Slices of rows of `width` bytes. Zeroed, it is nothing. A sum that overflowed is UINT64_MAX. */
 struct target {
     CUdeviceptr address;
@@ -25,16 +27,5 @@ bool target_of_operation(const CUstreamBatchMemOpParams *operation, struct targe
 /* Tells trace.h, unless it is the host's, leaving out the gaps that are wide enough to hold a card.
  */
 void target_written(struct target target);
-
-static inline uint64_t add_saturating(uint64_t a, uint64_t b)
-{
-    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
-}
-
-static inline uint64_t multiply_saturating(uint64_t a, uint64_t b)
-{
-    uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
-}
 
 #endif

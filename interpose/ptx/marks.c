@@ -2,8 +2,6 @@
 #include "interpose/ptx/output.h"
 #include "pkernel/cards.h"
 
-#define CARD_BYTES (1u << CARD_SHIFT)
-
 /* The sink has a slot in each of many cache sectors, so that no one of them is fought over. */
 #define SINK_SLOTS 128u
 #define SINK_SLOT_BYTES 32u

@@ -37,7 +37,7 @@ static bool take_length(const struct instruction *instruction, struct site *site
         return false;
     site->kind = SITE_BULK;
     site->extent = instruction->operands[2];
-    if (span_integer(site->extent, &bytes) && bytes > 0 && bytes <= 1u << CARD_SHIFT) {
+    if (span_integer(site->extent, &bytes) && bytes > 0 && bytes <= CARD_BYTES) {
         site->kind = SITE_SHORT;
         site->bytes = (uint16_t)bytes;
     }

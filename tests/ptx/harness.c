@@ -8,7 +8,6 @@
 #include "pkernel/cards.h"
 
 #define CU(call) ck_assert_int_eq(call, CUDA_SUCCESS)
-#define CARD_BYTES (UINT64_C(1) << CARD_SHIFT)
 
 /* Within reach of the leak checker. */
 static void *keep(void *memory)
