@@ -5,6 +5,7 @@
 #include "base/driver.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "interpose/automatic/automatic.h"
 #include "interpose/code/links.h"
 #include "interpose/code/registry.h"
 #include "interpose/code/replace.h"
@@ -66,7 +67,7 @@ static void examine(struct code *code, const struct load *load)
 
     if (status || rewrite(code, load, &image, &gpus)) {
         snprintf(code->opaque, sizeof code->opaque, "%s", error_message());
-        if (code_settings()->automatic && (status || variables_find(code, &image, &gpus)))
+        if (automatic_is_on() && (status || variables_find(code, &image, &gpus)))
             complain_of_variables();
     } else {
         parking_count_module_rewritten();
@@ -84,7 +85,7 @@ static void *follow(struct loaded loaded, const struct load *load)
         return loaded.handle;
     *code = (struct code){.loaded = loaded, .home = home, .opaque = TRACING_IS_OFF};
 
-    if (code_settings()->trace != TRACE_OFF || code_settings()->automatic) {
+    if (code_settings()->trace != TRACE_OFF || automatic_is_on()) {
         /* What we add to the program's call must not ruin a capture. */
         struct context_visit visit;
         driver_enter(NULL, &visit);
