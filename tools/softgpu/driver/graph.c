@@ -89,16 +89,6 @@ CUgraph graph_clone(CUgraph graph)
     return clone;
 }
 
-bool graph_has_memory(CUgraph graph)
-{
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        CUgraphNodeType type = graph->nodes.items[i]->action.type;
-        if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE)
-            return true;
-    }
-    return false;
-}
-
 CUresult graph_add(CUgraphNode *added, CUgraph graph, const CUgraphNode *parents, size_t count,
                    struct action action)
 {
@@ -135,9 +125,7 @@ ENTRY(HEALTHY | IDLE, cuGraphDestroy, , 10000, (CUgraph graph), (graph))
 
 ENTRY(HEALTHY, cuGraphClone, , 10000, (CUgraph * clone, CUgraph graph), (clone, graph))
 {
-    if (!graph_find(graph))
-        return CUDA_ERROR_INVALID_VALUE;
-    return graph_has_memory(graph) ? CUDA_ERROR_NOT_SUPPORTED : GIVE(clone, graph_clone(graph));
+    return graph_find(graph) ? GIVE(clone, graph_clone(graph)) : CUDA_ERROR_INVALID_VALUE;
 }
 
 ENTRY(HEALTHY, cuGraphNodeFindInClone, , 10000,
@@ -153,7 +141,7 @@ ENTRY(HEALTHY, cuGraphDestroyNode, , 10000, (CUgraphNode node), (node))
 {
     CUgraph graph = node_find(node) ? (CUgraph)node->object.owner : NULL;
 
-    if (!graph || graph->capturing || graph_has_memory(graph))
+    if (!graph || graph->capturing)
         return CUDA_ERROR_INVALID_VALUE;
     nodes_remove(&graph->nodes, node);
     for (size_t i = 0; i < graph->nodes.count; i++) {
@@ -168,7 +156,7 @@ ENTRY(HEALTHY, cuGraphDestroyNode, , 10000, (CUgraphNode node), (node))
 static CUresult change_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                              size_t count, bool adding)
 {
-    if (!graph_find(graph) || (count && (!from || !to || (!adding && graph_has_memory(graph)))))
+    if (!graph_find(graph) || (count && (!from || !to)))
         return CUDA_ERROR_INVALID_VALUE;
     for (size_t i = 0; i < count; i++) {
         if (!belongs(from[i], graph) || !belongs(to[i], graph) || from[i] == to[i] ||

@@ -14,7 +14,6 @@ struct action {
         CUDA_HOST_NODE_PARAMS host;
         CUDA_BATCH_MEM_OP_NODE_PARAMS words;
         CUDA_MEM_ALLOC_NODE_PARAMS allocation;
-        CUdeviceptr freed;
         CUgraph child;
         CUevent event;
     };
@@ -43,7 +42,6 @@ struct CUgraph_st {
     struct nodes nodes;
     bool borrowed; /* it belongs to a node, an executable or a capture, not to the client */
     bool capturing;
-    CUgraphExec executable; /* the last one that was made of it */
 };
 
 /* graph.c */
@@ -53,8 +51,6 @@ CUgraph graph_create(void);
 CUgraph graph_find(CUgraph handle);
 CUgraph graph_clone(CUgraph graph);
 CUgraphNode node_find(CUgraphNode handle);
-/* Whether it allocates or frees, which forbids cloning it, nesting it and removing its parts. */
-bool graph_has_memory(CUgraph graph);
 CUresult graph_add(CUgraphNode *added, CUgraph graph, const CUgraphNode *parents, size_t count,
                    struct action action);
 #if CUDA_VERSION >= 12030

@@ -108,8 +108,6 @@ static CUresult adopt(struct action *action)
     case CU_GRAPH_NODE_TYPE_GRAPH:
         if (!graph_find(action->child))
             return CUDA_ERROR_INVALID_VALUE;
-        if (graph_has_memory(action->child))
-            return CUDA_ERROR_NOT_SUPPORTED;
         action->child = embed(action->child);
         return CUDA_SUCCESS;
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT:

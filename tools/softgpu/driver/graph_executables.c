@@ -88,13 +88,11 @@ ENTRY(CONTEXT | IDLE, cuGraphInstantiateWithFlags, , 11040,
         return lacks("graphs that the device launches");
     if (!executable || !graph_find(graph) || !is_acyclic(graph) ||
         flags & ~(unsigned)(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH |
-                            CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) ||
-        (graph_has_memory(graph) && object_find(&executable_kind, graph->executable)))
+                            CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY))
         return CUDA_ERROR_INVALID_VALUE;
     *executable = object_create(&executable_kind, sizeof **executable, context_current());
     (*executable)->graph = graph_clone(graph);
     (*executable)->flags = flags;
-    graph->executable = *executable;
     return CUDA_SUCCESS;
 }
 

@@ -224,11 +224,7 @@ ENTRY(HEALTHY, cuGraphAddNode, , 12020,
 {
     CUresult result = check_tagged(given);
 
-    if (result || (result = graph_add(node, graph, parents, count, tagged_action(given))))
-        return result;
-    if (given->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
-        given->alloc.dptr = (*node)->action.allocation.dptr;
-    return CUDA_SUCCESS;
+    return result ? result : graph_add(node, graph, parents, count, tagged_action(given));
 }
 
 ENTRY(HEALTHY, cuGraphAddNode, _v2, 12030,

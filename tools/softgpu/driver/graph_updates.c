@@ -138,8 +138,7 @@ ENTRY(HEALTHY, cuGraphExecUpdate, , 10020,
 /* Attributes are not parameters, so they stay; and so does a context that is not given again. */
 static CUresult adopt_in_place_of(const struct action *old, struct action *next)
 {
-    if (old->type != next->type || old->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ||
-        old->type == CU_GRAPH_NODE_TYPE_MEM_FREE)
+    if (old->type != next->type)
         return CUDA_ERROR_INVALID_VALUE;
     next->cooperative = old->cooperative;
     next->priority = old->priority;
