@@ -18,7 +18,10 @@
 #define HOLD_POLL_NS (2 * NS_PER_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct checkpoint **stores;
+static struct listened {
+    struct checkpoint *checkpoint;
+    struct pause_request request; /* as last read: a newer one has not been acted on */
+} * stores;
 static size_t store_total, store_capacity;
 static bool has_listener;
 
@@ -84,7 +87,7 @@ static void end_pause(void)
 static bool commits_are_resolved(void)
 {
     for (size_t i = 0; i < store_total; i++)
-        if (!sealer_is_idle(&stores[i]->sealer))
+        if (!sealer_is_idle(&stores[i].checkpoint->sealer))
             return false;
     return true;
 }
@@ -102,9 +105,9 @@ static void serve_requests(void)
 {
     struct pause_request strongest = {0};
     for (size_t i = 0; i < store_total; i++) {
-        struct pause_request request = store_pause_request(stores[i]->store);
-        if (request.serial % 2 == 1)
-            strongest = request;
+        stores[i].request = store_pause_request(stores[i].checkpoint->store);
+        if (stores[i].request.serial % 2 == 1)
+            strongest = stores[i].request;
     }
     bool wanted = strongest.serial % 2 == 1;
     if (current.has_holder && !(wanted && current.wanted))
@@ -115,10 +118,10 @@ static void serve_requests(void)
     /* A request is answered once the pause is heading its way, or another store's keeps it. */
     enum pause_state state = state_now();
     for (size_t i = 0; i < store_total; i++) {
-        uint32_t serial = store_pause_request(stores[i]->store).serial;
+        uint32_t serial = stores[i].request.serial;
         if (serial % 2 == 1 ? current.has_holder && current.wanted
                             : !current.has_holder || current.wanted)
-            store_answer_pause(stores[i]->store, serial, state);
+            store_answer_pause(stores[i].checkpoint->store, serial, state);
     }
 }
 
@@ -145,8 +148,8 @@ void pause_listen(struct checkpoint *checkpoint)
         thread_start(&listener, "concordia-pause", listen_for_requests, NULL) == CONCORDIA_OK)
         has_listener = pthread_detach(listener) == 0;
     if (has_listener &&
-        array_reserve(&stores, &store_capacity, store_total + 1, sizeof(struct checkpoint *))) {
-        stores[store_total++] = checkpoint;
+        array_reserve(&stores, &store_capacity, store_total + 1, sizeof *stores)) {
+        stores[store_total++] = (struct listened){.checkpoint = checkpoint};
         store_answer_pause(checkpoint->store, 0, PAUSE_RUNNING);
     }
     pthread_mutex_unlock(&lock);
@@ -156,7 +159,7 @@ void pause_stop_listening(struct checkpoint *checkpoint)
 {
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < store_total; i++)
-        if (stores[i] == checkpoint) {
+        if (stores[i].checkpoint == checkpoint) {
             stores[i] = stores[--store_total];
             store_answer_pause(checkpoint->store, 0, PAUSE_DEAF);
         }
