@@ -1,4 +1,4 @@
-# Turns meson's testlog.json into a list of skips and a line of totals. A Check program counts as
+# Turns meson's testlog.json into a list of skips, one of failures, and a line of totals. A Check program counts as
 # its test cases, any other program as one test, and every "SKIP: " line as a skip.
 
 def lines: "\(.stdout // "")\n\(.stderr // "")" | split("\n")[];
@@ -6,6 +6,12 @@ def lines: "\(.stdout // "")\n\(.stderr // "")" | split("\n")[];
 def skips:
     [lines | select(startswith("SKIP: ")) | ltrimstr("SKIP: ")] as $reasons
     | if .result == "SKIP" and $reasons == [] then ["no reason given"] else $reasons end;
+
+# Last in the output, where a CI service that keeps only the end still shows them.
+def failures:
+    select(.result | IN("OK", "SKIP", "EXPECTEDFAIL") | not)
+    | [lines | select(test(":[0-9]+:[FE]:|Sanitizer|runtime error"))] as $named
+    | if $named == [] then [lines | select(. != "")][-5:] else $named[:5] end | .[] | .[:500];
 
 def check_totals:
     [lines | capture("^[0-9]+%: Checks: (?<run>[0-9]+), Failures: (?<failures>[0-9]+), Errors: (?<errors>[0-9]+)")
@@ -27,4 +33,5 @@ def totals:
     | .skipped = $skipped;
 
 (.[] | .name as $name | skips[] | "SKIP: \($name): \(.)"),
+(.[] | .name as $name | failures | "FAIL: \($name): \(.)"),
 (map(totals) | "\(map(.passed) | add) passed, \(map(.failed) | add) failed, \(map(.skipped) | add) skipped")
