@@ -14,6 +14,10 @@ test_env = {
   'XDG_CACHE_HOME': meson.project_build_root() / 'test-cache',
 }
 
+# Up to GCC 13, LeakSanitizer guesses the bounds of a loaded library's thread-local block from its
+# address, and now and then crashes on a wrong guess. Leaks are found without that.
+add_test_setup('default', is_default: true, env: {'LSAN_OPTIONS': 'intercept_tls_get_addr=0'})
+
 subdir('softgpu')
 subdir('core')
 subdir('preload')
