@@ -10,8 +10,14 @@
 
 #include "base/error.h"
 
+#define VECTOR_BYTES_MIN 241 /* XXH3 hashes shorter inputs with scalar code */
+
 uint64_t hash64(const void *bytes, size_t length, uint64_t seed)
 {
+#ifdef __x86_64__
+    if (length >= VECTOR_BYTES_MIN && __builtin_cpu_supports("avx2"))
+        return hash64_avx2(bytes, length, seed);
+#endif
     return XXH3_64bits_withSeed(bytes, length, seed);
 }
 

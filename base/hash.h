@@ -12,6 +12,9 @@ struct hash128 {
 uint64_t hash64(const void *bytes, size_t length, uint64_t seed);
 struct hash128 hash128(const void *bytes, size_t length, uint64_t seed);
 
+/* What hash64 calls where the processor allows. */
+uint64_t hash64_avx2(const void *bytes, size_t length, uint64_t seed);
+
 int random_fill(void *bytes, size_t length);
 
 #endif

@@ -4,9 +4,14 @@ build_config.set_quoted('BUILD_CUDA_ROOT', cuda_root)
 configure_file(output: 'build_config.h', configuration: build_config)
 
 base_deps = [threads_dep, dl_dep, xxhash_dep, cuda_dep]
+hash_variants = []
+if host_machine.cpu_family() == 'x86_64'
+  hash_variants += static_library('hash_avx2', 'hash_avx2.c', c_args: '-mavx2',
+    include_directories: project_inc, dependencies: xxhash_dep)
+endif
 base_lib = static_library('base',
-  'clock.c', 'driver.c', 'error.c', 'files.c', 'hash.c', 'nvrtc_api.c', 'settings.c', 'symbols.c',
-  'table.c', 'text.c', 'thread.c',
-  include_directories: project_inc, dependencies: base_deps)
+  'clock.c', 'driver.c', 'error.c', 'files.c', 'hash.c', 'library.c', 'nvrtc_api.c', 'settings.c',
+  'symbols.c', 'table.c', 'text.c', 'thread.c',
+  link_whole: hash_variants, include_directories: project_inc, dependencies: base_deps)
 base_dep = declare_dependency(link_with: base_lib, include_directories: project_inc,
   dependencies: base_deps)

@@ -6,6 +6,8 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include "base/library.h"
+
 #define LIBELF_ENTRY_POINTS(X) \
     X(elf_version)             \
     X(elf_errmsg)              \
@@ -24,11 +26,9 @@
     X(ZSTD_getErrorName)
 
 struct image_libraries {
-#define X(name) __typeof__(name) *(name);
-    LIBELF_ENTRY_POINTS(X)
-    LIBLZ4_ENTRY_POINTS(X)
-    LIBZSTD_ENTRY_POINTS(X)
-#undef X
+    LIBELF_ENTRY_POINTS(LIBRARY_POINTER)
+    LIBLZ4_ENTRY_POINTS(LIBRARY_POINTER)
+    LIBZSTD_ENTRY_POINTS(LIBRARY_POINTER)
 };
 
 /* A library's entry points are valid once its function below has succeeded. */
