@@ -6,7 +6,7 @@
 #define STRUCT_SIZE_MAX 4096
 
 /* When one of these grows, check_struct must go on accepting this size, with zeros for the rest. */
-static_assert(sizeof(struct concordia_options) == 40, "the first release's size");
+static_assert(sizeof(struct concordia_options) == 56, "the first release's size");
 static_assert(sizeof(struct concordia_view) == 120, "the first release's size");
 
 const char *concordia_version(void)
@@ -42,7 +42,8 @@ int handle_enter(concordia_store *store, enum access access)
 int handle_outcome(const struct settings *settings, int status)
 {
     bool loses_protection = status != CONCORDIA_OK && status != CONCORDIA_INVALID &&
-                            status != CONCORDIA_NOT_FOUND && status != CONCORDIA_TIMEOUT;
+                            status != CONCORDIA_NOT_FOUND && status != CONCORDIA_TIMEOUT &&
+                            status != CONCORDIA_EXPIRED;
     if (settings->strict && loses_protection)
         die_strictly();
     return status;

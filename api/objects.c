@@ -40,6 +40,13 @@ int concordia_drop(concordia_store *store, const char *name)
     return status ? status : handle_leave(store, changes_drop(&store->checkpoint, name));
 }
 
+int concordia_set_cache(concordia_store *store, const char *name, int evictable)
+{
+    int status = enter_object(store, name, WRITING);
+    return status ? status
+                  : handle_leave(store, changes_set_cache(&store->checkpoint, name, evictable));
+}
+
 int concordia_read_view(concordia_store *store, const char *name, uint64_t offset,
                         const struct concordia_view *view, concordia_stream stream)
 {
@@ -67,7 +74,10 @@ int concordia_size(concordia_store *store, const char *name, uint64_t *size)
     if (status)
         return status;
     sealer_drain(&store->checkpoint.sealer);
-    return handle_leave(store, store_size(store->checkpoint.store, name, size, NULL));
+    struct object_facts facts;
+    status = store_stat(store->checkpoint.store, name, &facts);
+    *size = facts.size;
+    return handle_leave(store, status);
 }
 
 int concordia_list(concordia_store *store,
@@ -83,8 +93,8 @@ int concordia_list(concordia_store *store,
     status = handle_leave(store, store_list(store->checkpoint.store, &listing, &count));
 
     /* Unlocked, so that the visitor can read or drop what it is shown. */
-    for (size_t i = 0; !status && i < count && !visit(context, listing[i].name, listing[i].size);
-         i++)
+    for (size_t i = 0;
+         !status && i < count && !visit(context, listing[i].name, listing[i].facts.size); i++)
         continue;
     store_listing_free(listing, count);
     return status;

@@ -12,6 +12,10 @@ static int check_options(const struct concordia_options *options)
     if (flags != 0 && flags != CONCORDIA_OPEN_READ_ONLY && flags != CONCORDIA_OPEN_FRESH)
         return fail(CONCORDIA_INVALID, "the flags %#llx are unknown or contradict each other",
                     (unsigned long long)flags);
+    if (options->epoch && flags != CONCORDIA_OPEN_READ_ONLY)
+        return fail(CONCORDIA_INVALID, "only a reader can open a store at an earlier epoch");
+    if (options->keep && flags == CONCORDIA_OPEN_READ_ONLY)
+        return fail(CONCORDIA_INVALID, "only a writer can keep epochs");
     if (options->path && !*options->path)
         return fail(CONCORDIA_INVALID, "the store's path is empty");
     if (options->identity ? !*options->identity : flags != CONCORDIA_OPEN_READ_ONLY)
@@ -122,4 +126,30 @@ int concordia_acknowledge(concordia_store *store, struct concordia_point *point)
     if (!status && point)
         *point = store_sealed(store->checkpoint.store);
     return handle_leave(store, status);
+}
+
+int concordia_keep(concordia_store *store, uint64_t epoch)
+{
+    int status = handle_enter(store, WRITING);
+    return status ? status
+                  : handle_leave(store,
+                                 floor_keep(store->checkpoint.store, epoch ? epoch : UINT64_MAX));
+}
+
+int concordia_compact(concordia_store *store, uint64_t flags)
+{
+    if (flags & ~(uint64_t)CONCORDIA_COMPACT_ERASE)
+        return fail(CONCORDIA_INVALID, "the flags %#llx are unknown", (unsigned long long)flags);
+    int status = handle_enter(store, WRITING);
+    if (status)
+        return status;
+    struct checkpoint *checkpoint = &store->checkpoint;
+    sealer_drain(&checkpoint->sealer);
+    status = sealer_check(&checkpoint->sealer);
+    if (!status && checkpoint->next.change_count > 0)
+        status = fail(CONCORDIA_INVALID, "cannot compact: there are changes to commit first");
+    handle_leave(store, status);
+
+    /* Unlocked, so that other threads go on committing. */
+    return status ? status : store_compact(checkpoint->store, flags != 0, NULL);
 }

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +52,12 @@ int private_file_check(int fd, const char *path)
     if (!S_ISREG(info.st_mode))
         return fail(CONCORDIA_INVALID, "%s is not a regular file", path);
     return check_owner(&info, path);
+}
+
+const char *folder_of(const char *path, char buffer[static PATH_MAX])
+{
+    snprintf(buffer, PATH_MAX, "%s", path);
+    return dirname(buffer);
 }
 
 int file_read_whole(int fd, const char *path, char **bytes, size_t *length)

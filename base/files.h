@@ -2,6 +2,7 @@
 #ifndef BASE_FILES_H
 #define BASE_FILES_H
 
+#include <limits.h>
 #include <stddef.h>
 
 /* Creates a folder and its parents with mode 0700. The last must be ours and not a link. */
@@ -9,6 +10,8 @@ int private_folder_make(const char *path);
 
 /* Checks that `fd` is a regular file of this user that nobody else can write. */
 int private_file_check(int fd, const char *path);
+
+const char *folder_of(const char *path, char buffer[static PATH_MAX]);
 
 /* Reads an open file whole, adding a NUL that `length` leaves out. The caller frees `bytes`. */
 int file_read_whole(int fd, const char *path, char **bytes, size_t *length);

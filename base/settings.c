@@ -28,7 +28,7 @@ static bool read_path(const char *text, void *field)
 
 static bool read_size(const char *text, void *field)
 {
-    return parse_size(text, field) && *(uint64_t *)field > 0;
+    return parse_store_size(text, field);
 }
 
 static bool read_ms(const char *text, void *field)
@@ -96,7 +96,7 @@ static const struct variable {
     const char *wanted;
 } variables[] = {
     {PREFIX "STORE", FIELD(store), read_path, "a path"},
-    {PREFIX "SIZE", FIELD(size), read_size, "a size such as 512M or 4G"},
+    {PREFIX "SIZE", FIELD(size), read_size, STORE_SIZE_WANTED},
     {PREFIX "EXECUTOR", FIELD(executor), read_executor, "auto, resident or inline"},
     {PREFIX "STRICT", FIELD(strict), read_switch, "0 or 1"},
     {PREFIX "IDLE_MS", FIELD(idle_ms), read_ms, MS_WANTED},
@@ -109,6 +109,8 @@ static const struct variable {
     {PREFIX "AUTO", FIELD(automatic), read_switch, "0 or 1"},
     {PREFIX "EVERY", FIELD(every), read_every, "a whole number, 1 or more"},
     {PREFIX "BUDGET", FIELD(budget), read_budget, PERCENTAGE_WANTED},
+    {PREFIX "HOLD_MS", FIELD(hold_ms), read_ms, MS_WANTED},
+    {PREFIX "OVERWRITE", FIELD(overwrite), read_path, "a path"},
     {PREFIX "FAULT", FIELD(fault), read_fault,
      "kill-commit@N, kill-restore@N, device-error@N or hang@N[:MS]"},
 };
@@ -135,6 +137,7 @@ int settings_read(struct settings *settings)
     *settings = (struct settings){.idle_ms = 100,
                                   .lifetime_ms = 10000,
                                   .watchdog_ms = 2000,
+                                  .hold_ms = 5000,
                                   .automatic = true,
                                   .budget = 0.01};
     for (const struct variable *v = variables; v < variables + COUNT_OF(variables); v++) {

@@ -47,6 +47,8 @@ struct settings {
     bool automatic;              /* CONCORDIA_AUTO */
     uint64_t every;              /* CONCORDIA_EVERY, or 0 */
     double budget;               /* CONCORDIA_BUDGET, as a fraction */
+    uint64_t hold_ms;            /* CONCORDIA_HOLD_MS */
+    const char *overwrite;       /* CONCORDIA_OVERWRITE, or NULL */
     struct fault fault;          /* CONCORDIA_FAULT */
 };
 

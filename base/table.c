@@ -6,6 +6,8 @@
 
 #include "base/hash.h"
 
+#define PREFETCH_BUCKETS 16 /* in a large table, every node is a cache miss */
+
 static size_t bucket_of(const struct table *table, uint64_t hash)
 {
     return hash & (table->bucket_count - 1);
@@ -25,9 +27,13 @@ static bool grow(struct table *table)
     grown.buckets = calloc(grown.bucket_count, sizeof(void *));
     if (!grown.buckets)
         return false;
-    for (struct table_node *node = table_next(table, NULL), *next; node; node = next) {
-        next = table_next(table, node);
-        link_node(&grown, node);
+    for (size_t i = 0; i < table->bucket_count; i++) {
+        if (i + PREFETCH_BUCKETS < table->bucket_count)
+            __builtin_prefetch(table->buckets[i + PREFETCH_BUCKETS]);
+        for (struct table_node *node = table->buckets[i], *next; node; node = next) {
+            next = node->next;
+            link_node(&grown, node);
+        }
     }
     free(table->buckets);
     *table = grown;
@@ -48,7 +54,7 @@ struct table_node *table_find(const struct table *table, const char *name)
 void *table_add(struct table *table, size_t name_offset, const char *name)
 {
     size_t length = strlen(name);
-    if (table->count == table->bucket_count && !grow(table))
+    if (2 * table->count >= table->bucket_count && !grow(table))
         return NULL;
     struct table_node *node = calloc(1, name_offset + length + 1);
     if (!node)

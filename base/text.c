@@ -65,6 +65,11 @@ struct size_text size_text(uint64_t bytes)
     return result;
 }
 
+bool parse_store_size(const char *text, uint64_t *bytes)
+{
+    return parse_size(text, bytes) && *bytes >= STORE_MIN_CAPACITY && *bytes <= STORE_MAX_CAPACITY;
+}
+
 bool parse_percentage(const char *text, double *fraction)
 {
     double value = 0, divisor = 100;

@@ -8,6 +8,11 @@
 /* "4096", "4G", "4GiB", "4 gb", "1.5g": every unit is a power of 1024. */
 bool parse_size(const char *text, uint64_t *bytes);
 
+#define STORE_MIN_CAPACITY (UINT64_C(1) << 20)
+#define STORE_MAX_CAPACITY (UINT64_C(32) << 40)
+#define STORE_SIZE_WANTED "a size of 1M or more, up to 32T, such as 512M or 4G"
+bool parse_store_size(const char *text, uint64_t *bytes);
+
 /* Decimal digits and nothing else. */
 bool parse_count(const char *text, uint64_t *value);
 

@@ -7,6 +7,18 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+static _Thread_local bool may_own_io;
+
+void thread_take_io(void)
+{
+    may_own_io = true;
+}
+
+bool thread_takes_io(void)
+{
+    return may_own_io;
+}
+
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
     sigset_t all, previous;

@@ -49,6 +49,11 @@ static inline bool is_power_of_two(uint64_t value)
     return value != 0 && (value & (value - 1)) == 0;
 }
 
+static inline bool is_all_zero(const unsigned char *bytes, size_t length)
+{
+    return length == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0);
+}
+
 /* Grows the array that `array_address` points to until it holds `count` items. False: no memory. */
 static inline bool array_reserve(void *array_address, size_t *capacity, size_t count,
                                  size_t item_bytes)

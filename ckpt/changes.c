@@ -1,12 +1,17 @@
-/* Explicit changes: writes, truncates and drops, gathered for the next commit. */
+/* Explicit changes: writes, truncates, drops and cache marks, gathered for the next commit. */
 #include <inttypes.h>
 
 #include "ckpt/checkpoint.h"
 
-/* The size that an object will have once `ticket` is sealed, so that appends need not wait. */
+/* What an object will be once `ticket` is sealed, so that changes to it need not wait. */
 struct projection {
     struct table_node node;
-    uint64_t size, ticket;
+    struct prospect {
+        uint64_t size;
+        bool exists, is_cache;
+    } prospect;
+    bool is_new; /* the catalog may not count it yet */
+    uint64_t ticket;
     char name[];
 };
 
@@ -27,6 +32,7 @@ void changes_forget(struct checkpoint *checkpoint, uint64_t ticket)
     for (struct table_node *node = table_next(table, NULL), *next; node; node = next) {
         next = table_next(table, node);
         if (((struct projection *)node)->ticket <= ticket) {
+            checkpoint->new_objects -= ((struct projection *)node)->is_new;
             table_remove(table, node);
             free(node);
         }
@@ -35,25 +41,62 @@ void changes_forget(struct checkpoint *checkpoint, uint64_t ticket)
         table_clear(table, free); /* or one large commit would slow every later walk */
 }
 
-static int projected_size(struct checkpoint *checkpoint, const char *name, uint64_t *size)
+/* Once it is sealed the catalog knows better, since a cache object may have been evicted. */
+static int foresee(struct checkpoint *checkpoint, const char *name, struct prospect *prospect)
 {
     const struct projection *projection = find_projection(checkpoint, name);
-    if (projection) {
-        *size = projection->size;
+    if (projection && projection->ticket > checkpoint->sealer.sealed) {
+        *prospect = projection->prospect;
         return CONCORDIA_OK;
     }
-    int status = store_size(checkpoint->store, name, size, NULL);
+    struct object_facts facts;
+    int status = store_stat(checkpoint->store, name, &facts);
+    *prospect = (struct prospect){facts.size, status == CONCORDIA_OK, facts.is_cache};
     return status == CONCORDIA_NOT_FOUND ? CONCORDIA_OK : status;
 }
 
-static int project(struct checkpoint *checkpoint, const char *name, uint64_t size)
+static int check_object_limit(struct checkpoint *checkpoint)
+{
+    uint64_t limit = store_object_limit(checkpoint->store);
+    if (store_object_count(checkpoint->store) + checkpoint->new_objects < limit)
+        return CONCORDIA_OK;
+    changes_forget(checkpoint, checkpoint->sealer.sealed);
+    if (store_object_count(checkpoint->store) + checkpoint->new_objects < limit)
+        return CONCORDIA_OK;
+    return fail(CONCORDIA_FULL,
+                "the store is full: one of its size holds at most %" PRIu64 " objects", limit);
+}
+
+static int foresee_writable(struct checkpoint *checkpoint, const char *name,
+                            struct prospect *prospect)
+{
+    int status = foresee(checkpoint, name, prospect);
+    if (!status && prospect->is_cache)
+        return fail(
+            CONCORDIA_INVALID,
+            "\"%s\" is a cache object, which may go at any time; take it back or drop it first",
+            name);
+    return status || prospect->exists ? status : check_object_limit(checkpoint);
+}
+
+int changes_check_writable(struct checkpoint *checkpoint, const char *name)
+{
+    return foresee_writable(checkpoint, name, &(struct prospect){0});
+}
+
+static int project(struct checkpoint *checkpoint, const char *name, struct prospect before,
+                   struct prospect after)
 {
     struct projection *projection = find_projection(checkpoint, name);
     if (!projection)
         projection = table_add(&checkpoint->projections, offsetof(struct projection, name), name);
     if (!projection)
         return fail_memory();
-    projection->size = size;
+    if (after.exists && !before.exists && !projection->is_new) {
+        projection->is_new = true;
+        checkpoint->new_objects++;
+    }
+    projection->prospect = after;
     projection->ticket = checkpoint->sealer.submitted + 1;
     return CONCORDIA_OK;
 }
@@ -89,8 +132,9 @@ static int check_end(const char *name, uint64_t offset, uint64_t length)
 static int add_write(struct checkpoint *checkpoint, const char *name, uint64_t offset,
                      struct view *view)
 {
-    uint64_t size, length = view->layout.bytes;
-    int status = projected_size(checkpoint, name, &size);
+    struct prospect before;
+    int status = foresee_writable(checkpoint, name, &before);
+    uint64_t size = before.size, length = view->layout.bytes;
     if (offset == CONCORDIA_APPEND)
         offset = size;
     if (!status)
@@ -100,7 +144,9 @@ static int add_write(struct checkpoint *checkpoint, const char *name, uint64_t o
     if (!status && view->on_device)
         status = executor_specialise(checkpoint->device->executor, NULL, 0, NULL);
     if (!status)
-        status = project(checkpoint, name, length ? max_u64(size, offset + length) : size);
+        status = project(
+            checkpoint, name, before,
+            (struct prospect){length ? max_u64(size, offset + length) : size, .exists = true});
     struct change *change;
     if (!status)
         status = epoch_add(&checkpoint->next, RECORD_WRITE, name, offset, &change);
@@ -128,27 +174,56 @@ int changes_write(struct checkpoint *checkpoint, const char *name, uint64_t offs
     return conclude(checkpoint, status);
 }
 
-static int add_resize(struct checkpoint *checkpoint, enum record_type type, const char *name,
-                      uint64_t size)
+static int add_change(struct checkpoint *checkpoint, enum record_type type, const char *name,
+                      uint64_t value, struct prospect before, struct prospect after)
 {
-    int status = check_changeable(checkpoint, name);
-    if (status)
-        return status;
-    struct change *change;
-    status = check_end(name, size, 0);
-    if (!status)
-        status = project(checkpoint, name, size);
-    if (!status)
-        status = epoch_add(&checkpoint->next, type, name, size, &change);
-    return conclude(checkpoint, status);
+    int status = project(checkpoint, name, before, after);
+    return status ? status
+                  : epoch_add(&checkpoint->next, type, name, value, &(struct change *){NULL});
 }
 
 int changes_truncate(struct checkpoint *checkpoint, const char *name, uint64_t size)
 {
-    return add_resize(checkpoint, RECORD_TRUNCATE, name, size);
+    int status = check_changeable(checkpoint, name);
+    if (status)
+        return status;
+    struct prospect before;
+    status = check_end(name, size, 0);
+    if (!status)
+        status = foresee_writable(checkpoint, name, &before);
+    if (!status)
+        status = add_change(checkpoint, RECORD_TRUNCATE, name, size, before,
+                            (struct prospect){size, .exists = true});
+    return conclude(checkpoint, status);
 }
 
 int changes_drop(struct checkpoint *checkpoint, const char *name)
 {
-    return add_resize(checkpoint, RECORD_DROP, name, 0);
+    struct prospect none = {0};
+    int status = check_changeable(checkpoint, name);
+    return status ? status
+                  : conclude(checkpoint, add_change(checkpoint, RECORD_DROP, name, 0, none, none));
+}
+
+int changes_set_cache(struct checkpoint *checkpoint, const char *name, bool evictable)
+{
+    /* A mark in flight could take effect, and the object go, after the pin had found nothing. */
+    if (!evictable)
+        sealer_drain(&checkpoint->sealer);
+    int status = check_changeable(checkpoint, name);
+    if (status)
+        return status;
+    if (!evictable && !changes_are_uncommitted(checkpoint, name))
+        store_pin(checkpoint->store, name);
+
+    struct prospect before;
+    status = foresee(checkpoint, name, &before);
+    if (!status && !before.exists)
+        return fail(CONCORDIA_NOT_FOUND, "the store has no object \"%s\"", name);
+    if (!status && before.is_cache && evictable)
+        store_touch(checkpoint->store, name);
+    if (!status && before.is_cache != evictable)
+        status = add_change(checkpoint, RECORD_CACHE, name, evictable, before,
+                            (struct prospect){before.size, true, evictable});
+    return conclude(checkpoint, status);
 }

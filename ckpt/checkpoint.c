@@ -11,18 +11,25 @@ static int open_store(struct checkpoint *checkpoint, const struct concordia_opti
     int status = path ? CONCORDIA_OK : store_default_path(NULL, &default_path);
     if (status)
         return status;
-    enum store_mode mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
-                           : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
-                                                                     : STORE_WRITE;
     path = path ? path : default_path;
-    uint64_t capacity = options->capacity ? options->capacity : settings->size;
-    status = store_open(path, options->identity, capacity, mode, &checkpoint->store);
-    /* Automatic mode starts its store afresh at every run, so that one must not keep an engine out.
-     */
-    if (status == CONCORDIA_IDENTITY && mode == STORE_WRITE && !options->path &&
-        store_is_automatic(path))
-        status =
-            store_open(path, options->identity, capacity, STORE_WRITE_FRESH, &checkpoint->store);
+    struct store_request request = {
+        .path = path,
+        .mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
+                : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
+                                                          : STORE_WRITE,
+        .identity = options->identity,
+        .capacity = options->capacity ? options->capacity : settings->size,
+        .epoch = options->epoch,
+        .keep = options->keep,
+        .hold_ms = settings->hold_ms,
+        .overwrite = settings->overwrite && strcmp(settings->overwrite, path) == 0};
+    status = store_open(&request, &checkpoint->store);
+    /* Automatic mode starts its store afresh at every run, so that must not keep an engine out. */
+    if (status == CONCORDIA_IDENTITY && request.mode == STORE_WRITE && !options->path &&
+        store_is_automatic(path)) {
+        request.mode = STORE_WRITE_FRESH;
+        status = store_open(&request, &checkpoint->store);
+    }
     /* It holds memory after the program has gone, under a name that nobody chose. */
     if (!status && default_path && checkpoint->store->created)
         notice("created a store of %s, which stays until you remove it: %s",
@@ -39,7 +46,9 @@ int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_option
     if (status)
         return status;
     checkpoint->last_step = store_sealed(checkpoint->store).step;
-    status = sealer_start(&checkpoint->sealer, checkpoint->store, &checkpoint->settings);
+    status = checkpoint->store->writer ? cleaner_start(checkpoint->store) : CONCORDIA_OK;
+    if (!status)
+        status = sealer_start(&checkpoint->sealer, checkpoint->store, &checkpoint->settings);
     if (status)
         store_close(checkpoint->store, true);
     return status;
@@ -56,7 +65,7 @@ int checkpoint_close(struct checkpoint *checkpoint)
     }
     table_clear(&checkpoint->regions, free);
     table_clear(&checkpoint->projections, free);
-    epoch_clear(&checkpoint->next);
+    epoch_clear(&checkpoint->next, checkpoint->store);
     sealer_stop(&checkpoint->sealer);
     store_close(checkpoint->store, !checkpoint->device || device_close(checkpoint->device));
     return sealer_check(&checkpoint->sealer);
@@ -82,10 +91,11 @@ int checkpoint_acknowledge(struct checkpoint *checkpoint)
     int status = sealer_acknowledge(&checkpoint->sealer);
     if (status)
         return status;
-    epoch_clear(&checkpoint->next);
+    epoch_clear(&checkpoint->next, checkpoint->store);
     changes_forget(checkpoint, UINT64_MAX);
-    if (!checkpoint->device || lane_is_quiet(&checkpoint->device->lane))
-        store_reclaim(checkpoint->store);
+    store_recover_room(checkpoint->store,
+                       !checkpoint->device || lane_is_quiet(&checkpoint->device->lane));
+    store_unpin_all(checkpoint->store);
     for (struct region *region = NULL; (region = region_next(checkpoint, region));)
         region_resend(region, checkpoint->sealer.sealed);
     checkpoint->last_step = store_sealed(checkpoint->store).step;

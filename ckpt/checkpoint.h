@@ -19,6 +19,7 @@ struct checkpoint {
 
     struct epoch next;        /* the explicit changes since the last commit */
     struct table projections; /* of objects with explicit changes that may not be sealed */
+    uint64_t new_objects;     /* among those */
     uint64_t last_step;
 
     /* For drills. */
@@ -42,6 +43,10 @@ int changes_write(struct checkpoint *checkpoint, const char *name, uint64_t offs
                   const struct concordia_view *given);
 int changes_truncate(struct checkpoint *checkpoint, const char *name, uint64_t size);
 int changes_drop(struct checkpoint *checkpoint, const char *name);
+int changes_set_cache(struct checkpoint *checkpoint, const char *name, bool evictable);
+
+/* That it is no cache object, and that there is room for its name if it is new. */
+int changes_check_writable(struct checkpoint *checkpoint, const char *name);
 
 bool changes_are_uncommitted(const struct checkpoint *checkpoint, const char *name);
 

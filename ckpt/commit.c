@@ -36,8 +36,10 @@ static int gather(struct checkpoint *checkpoint, struct epoch *epoch)
 static void stage_drill(struct checkpoint *checkpoint, uint64_t ticket, CUstream stream)
 {
     const struct fault *fault = &checkpoint->settings.fault;
-    if (fault->kind == FAULT_DEVICE_ERROR && ticket >= fault->at)
+    if (fault->kind == FAULT_DEVICE_ERROR && ticket >= fault->at) {
+        store_publish(checkpoint->store); /* how far we got, in case the fault ends us at once */
         lane_inject_fault(&checkpoint->device->lane, stream);
+    }
     if (fault->kind == FAULT_HANG && ticket >= fault->at && !checkpoint->has_hung)
         checkpoint->device->builder.head.stall_ns = fault->hang_ms * NS_PER_MS;
 }
@@ -47,7 +49,6 @@ static int launch(struct checkpoint *checkpoint, struct epoch *epoch, const CUst
 {
     struct device *device = checkpoint->device;
     struct plan_builder *builder = &device->builder;
-    struct space *space = &checkpoint->store->space;
     builder->head.ticket = epoch->ticket;
     stage_drill(checkpoint, epoch->ticket, streams[0]);
 
@@ -56,8 +57,9 @@ static int launch(struct checkpoint *checkpoint, struct epoch *epoch, const CUst
         status = lane_launch(&device->lane, epoch->flight, FLIGHT_COMMIT, builder, streams,
                              stream_count);
     if (status) {
-        if (!epoch->flight || !epoch->flight->unaccounted)
-            space_trim(space, &epoch->grant, 0);
+        epoch->grant_at_risk = epoch->flight && epoch->flight->unaccounted;
+        if (!epoch->grant_at_risk)
+            store_trim(checkpoint->store, &epoch->grant, 0);
         if (epoch->flight)
             lane_release(&device->lane, epoch->flight);
         return status;
@@ -68,7 +70,7 @@ static int launch(struct checkpoint *checkpoint, struct epoch *epoch, const CUst
     /* With its size known, the next epoch can begin where this one ends. */
     epoch->grant_trimmed = !builder->selects;
     if (epoch->grant_trimmed)
-        space_trim(space, &epoch->grant, epoch->grant.bytes);
+        store_trim(checkpoint->store, &epoch->grant, epoch->grant.bytes);
     return CONCORDIA_OK;
 }
 
@@ -87,7 +89,7 @@ static int start_epoch(struct checkpoint *checkpoint, uint64_t step, const CUstr
     if (!status && checkpoint->device && checkpoint->device->builder.head.job_count > 0)
         status = launch(checkpoint, epoch, streams, stream_count);
     if (status) {
-        epoch_clear(epoch);
+        epoch_clear(epoch, checkpoint->store);
         free(epoch);
         return status;
     }
@@ -112,7 +114,9 @@ static int commit_in_context(struct checkpoint *checkpoint, uint64_t step, const
         return status;
     }
     changes_forget(checkpoint, checkpoint->sealer.sealed);
-    status = start_epoch(checkpoint, step, streams, stream_count);
+    status = sealer_check_backlog(&checkpoint->sealer);
+    if (!status)
+        status = start_epoch(checkpoint, step, streams, stream_count);
     return status ? sealer_refuse(&checkpoint->sealer, status) : CONCORDIA_OK;
 }
 

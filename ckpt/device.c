@@ -23,10 +23,6 @@ static bool close_windows(struct device *device)
 static int open_windows(struct device *device)
 {
     const struct store *store = device->store;
-    /* Where the kernel lets a disk file be pinned at all, it misses the GPU's writes to it. */
-    if (!medium_is_memory(&store->medium))
-        return fail(CONCORDIA_UNSUPPORTED, "it is not on tmpfs");
-
     /* The header stays out of the GPU's reach. */
     uint64_t start = segment_offset(&store->superblock, 0);
     uint64_t bytes = segment_offset(&store->superblock, store->superblock.segment_count) - start;
@@ -58,7 +54,7 @@ int device_open(struct store *store, struct device **opened)
     status = executor_enter(device->executor, &visit);
     if (!status) {
         status = lane_open(&device->lane, device->executor);
-        if (!status && store->writer && open_windows(device))
+        if (!status && store->writer && store->medium.traits.pinnable && open_windows(device))
             notice("the GPU cannot write straight into %s (%s); the CPU will copy each delta",
                    store->medium.path, error_message());
         driver_leave(&visit);
@@ -160,7 +156,7 @@ static int aim_at_buffer(struct device *device, const struct flight *flight)
  */
 static uint64_t guess_bytes(struct device *device)
 {
-    uint64_t room = space_room(&device->store->space), share = device->builder.possible_bytes;
+    uint64_t room = store_room(device->store), share = device->builder.possible_bytes;
     if (share > room / 8)
         share = max_u64(room / (4 * (lane_flights_taken(&device->lane) + UINT64_C(1))),
                         segment_bytes(&device->store->superblock) / 2);
@@ -176,7 +172,7 @@ int device_grant(struct device *device, struct grant *grant, struct flight **fli
     uint64_t least =
         max_u64(builder->certain_bytes, min_u64(device->needed_bytes, builder->possible_bytes));
     uint64_t most = builder->scans ? min_u64(builder->possible_bytes, guess_bytes(device)) : least;
-    int status = space_grant(&device->store->space, least, most, grant);
+    int status = store_grant(device->store, least, most, grant);
     if (!status)
         status = lane_acquire(&device->lane, direct ? 0 : grant->bytes, flight);
     if (status)

@@ -3,17 +3,17 @@
 #include "base/error.h"
 #include "base/text.h"
 
-void epoch_clear(struct epoch *epoch)
+void epoch_clear(struct epoch *epoch, struct store *store)
 {
     for (size_t i = 0; i < epoch->change_count; i++) {
         struct change *change = &epoch->changes[i];
         free(change->name);
         free(change->runs);
-        grant_free(&change->grant);
+        store_release(store, &change->grant, true);
         view_free(&change->view);
     }
     free(epoch->changes);
-    grant_free(&epoch->grant);
+    store_release(store, &epoch->grant, !epoch->grant_at_risk);
     *epoch = (struct epoch){0};
 }
 
@@ -58,10 +58,10 @@ int change_copy(struct change *change, struct store *store, const struct view *v
         bytes += round_up(ranges[i].end - ranges[i].start, PAYLOAD_ALIGNMENT);
     }
     if (!status)
-        status = space_grant(&store->space, bytes, bytes, &change->grant);
+        status = store_grant(store, bytes, bytes, &change->grant);
     if (status)
         return status;
-    space_trim(&store->space, &change->grant, bytes);
+    store_trim(store, &change->grant, bytes);
 
     for (size_t i = 0; i < change->run_count; i++) {
         const struct store_run *run = &change->runs[i];
@@ -149,6 +149,14 @@ int epoch_collect(struct epoch *epoch)
     return status;
 }
 
+uint64_t epoch_staged_bytes(const struct epoch *epoch)
+{
+    uint64_t bytes = epoch->grant.staged && epoch->grant_trimmed ? epoch->grant.bytes : 0;
+    for (size_t i = 0; i < epoch->change_count; i++)
+        bytes += epoch->changes[i].grant.staged ? epoch->changes[i].grant.bytes : 0;
+    return bytes;
+}
+
 int epoch_append(const struct epoch *epoch, struct store *store)
 {
     struct store_change *changes = calloc(epoch->change_count + 1, sizeof *changes);
@@ -162,7 +170,7 @@ int epoch_append(const struct epoch *epoch, struct store *store)
         changes[count++] =
             (struct store_change){.type = change->type,
                                   .name = change->name,
-                                  .size = change->offset,
+                                  .value = change->offset,
                                   .grant = change->from_device ? &epoch->grant : &change->grant,
                                   .runs = change->runs,
                                   .run_count = change->run_count};

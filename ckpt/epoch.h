@@ -8,7 +8,7 @@
 struct change {
     enum record_type type;
     char *name;
-    uint64_t offset; /* in the object: where a write's view begins, or a truncate's size */
+    uint64_t offset; /* in the object, where a write's view begins; or else the change's value */
 
     struct store_run *runs;
     size_t run_count, run_capacity;
@@ -33,12 +33,14 @@ struct epoch {
     struct device *device; /* NULL if the epoch has no device work */
     struct flight *flight;
     struct grant grant;
-    bool grant_trimmed; /* at the commit, since the payload's size was known */
+    bool grant_trimmed;    /* at the commit, since the payload's size was known */
+    bool grant_at_risk;    /* its flight has not been seen to finish */
+    uint64_t staged_bytes; /* as it was submitted */
     struct epoch *next;
 };
 
 /* Frees what the epoch holds, and leaves it empty. */
-void epoch_clear(struct epoch *epoch);
+void epoch_clear(struct epoch *epoch, struct store *store);
 
 /* The new change is valid until the next is added. */
 int epoch_add(struct epoch *epoch, enum record_type type, const char *name, uint64_t offset,
@@ -61,7 +63,10 @@ void change_follow_job(struct change *change, const struct plan_builder *builder
 /* After the flight has finished: reads its results, and turns the units it selected into runs. */
 int epoch_collect(struct epoch *epoch);
 
-/* Writes the epoch's changes to the journal. */
+/* The memory in which its payload waits for a disk. */
+uint64_t epoch_staged_bytes(const struct epoch *epoch);
+
+/* Adds the epoch's changes to the store's batch. */
 int epoch_append(const struct epoch *epoch, struct store *store);
 
 #endif

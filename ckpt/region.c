@@ -72,6 +72,10 @@ static int create(struct checkpoint *checkpoint, const char *name,
         return fail(CONCORDIA_INVALID, "it is open already");
     if (changes_are_uncommitted(checkpoint, name))
         return fail(CONCORDIA_INVALID, "the object has explicit changes; commit them first");
+    int status =
+        checkpoint->store->writer ? changes_check_writable(checkpoint, name) : CONCORDIA_OK;
+    if (status)
+        return status;
     struct region *region = table_add(&checkpoint->regions, offsetof(struct region, name), name);
     if (!region)
         return fail_memory();
@@ -79,7 +83,7 @@ static int create(struct checkpoint *checkpoint, const char *name,
     region->tracker = tracker;
     region->resend_after = NO_RESEND;
 
-    int status = view_init(&region->view, view);
+    status = view_init(&region->view, view);
     if (!status)
         status = choose_unit(region, granule);
     if (!status)

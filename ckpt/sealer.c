@@ -7,8 +7,24 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "ckpt/audit.h"
+
+/* Epochs that are ready together share a disk's two syncs, up to these. */
+#define GROUP_EPOCHS 256
+#define GROUP_BYTES (32 * MIB)
+
+/* What may wait in memory for a disk that has fallen behind. */
+#define BACKLOG_EPOCHS 16384
+#define BACKLOG_BYTES (256 * MIB)
+
+/*
+ * After an epoch the sealer looks again unasked, which spares the next commit its waking: soon, or
+ * less soon while the threads that wait for their epochs seal them too.
+ */
+#define DOZE_NS (50 * NS_PER_US)
+#define LONG_DOZE_NS NS_PER_MS
 
 /* With the lock. The host program runs on, so each kind of trouble is mentioned once. */
 static void record_failure(struct sealer *sealer, int status)
@@ -48,12 +64,13 @@ static int land(struct sealer *sealer, struct epoch *epoch)
     struct flight *flight = epoch->flight;
     int status = await_flight(sealer, epoch);
     bool finished = status == CONCORDIA_OK;
+    epoch->grant_at_risk = !finished;
     if (finished && !sealer->voiding)
         status = epoch_collect(epoch);
 
     bool kept = status == CONCORDIA_OK && !sealer->voiding;
     if (finished && !epoch->grant_trimmed)
-        space_trim(&sealer->store->space, &epoch->grant, kept ? flight->plan->payload_bytes : 0);
+        store_trim(sealer->store, &epoch->grant, kept ? flight->plan->payload_bytes : 0);
     if (kept)
         store_count(sealer->store,
                     flight->route == ROUTE_GATE ? COUNTER_RESIDENT_COMMITS : COUNTER_INLINE_COMMITS,
@@ -63,7 +80,7 @@ static int land(struct sealer *sealer, struct epoch *epoch)
     return status;
 }
 
-static int seal(struct sealer *sealer, struct epoch *epoch)
+static int append(struct sealer *sealer, struct epoch *epoch)
 {
     int status = epoch->flight ? land(sealer, epoch) : CONCORDIA_OK;
     if (sealer->voiding)
@@ -75,9 +92,13 @@ static int seal(struct sealer *sealer, struct epoch *epoch)
     if (status)
         return status;
     const struct fault *fault = &sealer->settings->fault;
-    if (fault->kind == FAULT_KILL_COMMIT && fault->at == epoch->ticket)
+    if (fault->kind == FAULT_KILL_COMMIT && fault->at == epoch->ticket) {
+        store_seal(sealer->store);
+        store_publish(sealer->store);
         kill(getpid(), SIGKILL);
-    return store_seal(sealer->store, epoch->step);
+    }
+    store_end_epoch(sealer->store, epoch->step);
+    return CONCORDIA_OK;
 }
 
 /* With the lock. */
@@ -100,30 +121,87 @@ static void resolve(struct sealer *sealer, uint64_t ticket, int status)
     pthread_cond_broadcast(&sealer->progress);
 }
 
+/* With the lock. */
+static bool next_joins_group(const struct sealer *sealer)
+{
+    const struct store *store = sealer->store;
+    const struct epoch *next = sealer->first;
+    return next && !store->medium.base && store->batch.epochs < GROUP_EPOCHS &&
+           store->batch.payload_bytes < GROUP_BYTES &&
+           (!next->flight || lane_has_landed(&next->device->lane, next->flight));
+}
+
+/* With the lock, which it lets go meanwhile. Only the last epoch of a group can have failed. */
+static int gather_group(struct sealer *sealer, struct epoch **group, uint64_t *last)
+{
+    int status;
+    do {
+        struct epoch *epoch = *group = sealer->first;
+        sealer->first = epoch->next;
+        epoch->next = NULL;
+        group = &epoch->next;
+        *last = epoch->ticket;
+        pthread_mutex_unlock(&sealer->lock);
+        status = append(sealer, epoch);
+        pthread_mutex_lock(&sealer->lock);
+    } while (!status && next_joins_group(sealer));
+    return status;
+}
+
+/* With the lock, which it lets go meanwhile. */
+static void seal_group(struct sealer *sealer)
+{
+    struct epoch *group;
+    uint64_t first = sealer->first->ticket, last;
+    sealer->busy = true;
+    int last_status = gather_group(sealer, &group, &last);
+    pthread_mutex_unlock(&sealer->lock);
+
+    char last_reason[ERROR_MESSAGE_MAX];
+    snprintf(last_reason, sizeof last_reason, "%s", last_status ? error_message() : "");
+    int status = sealer->store->batch.epochs ? store_seal(sealer->store) : CONCORDIA_OK;
+    uint64_t staged_bytes = 0;
+    for (struct epoch *epoch = group, *next; epoch; epoch = next) {
+        next = epoch->next;
+        staged_bytes += epoch->staged_bytes;
+        epoch_clear(epoch, sealer->store);
+        free(epoch);
+    }
+
+    pthread_mutex_lock(&sealer->lock);
+    for (uint64_t ticket = first; ticket < last; ticket++)
+        resolve(sealer, ticket, status);
+    resolve(sealer, last, last_status ? fail(last_status, "%s", last_reason) : status);
+    sealer->staged_bytes -= staged_bytes;
+    sealer->busy = false;
+}
+
 static void *run(void *argument)
 {
     struct sealer *sealer = argument;
     prctl(PR_SET_TIMERSLACK, 1000UL); /* the default adds 50 microseconds to every pause */
+    thread_take_io();
     pthread_mutex_lock(&sealer->lock);
-    while (sealer->running || sealer->first) {
-        struct epoch *epoch = sealer->first;
-        if (!epoch) {
-            condition_wait(&sealer->work, &sealer->lock, NEVER);
-            continue;
-        }
-        sealer->first = epoch->next;
-        pthread_mutex_unlock(&sealer->lock);
-
-        uint64_t ticket = epoch->ticket;
-        int status = seal(sealer, epoch);
-        epoch_clear(epoch);
-        free(epoch);
-
-        pthread_mutex_lock(&sealer->lock);
-        resolve(sealer, ticket, status);
+    for (uint64_t seen = 0; sealer->running || sealer->first;) {
+        sealer->doze_ns = seen != sealer->submitted ? LONG_DOZE_NS : 0;
+        for (; sealer->first && !sealer->busy; sealer->doze_ns = DOZE_NS)
+            seal_group(sealer);
+        seen = sealer->submitted;
+        if (sealer->running || sealer->first)
+            condition_wait(&sealer->work, &sealer->lock,
+                           sealer->doze_ns ? clock_now() + sealer->doze_ns : NEVER);
     }
     pthread_mutex_unlock(&sealer->lock);
     return NULL;
+}
+
+/* With the lock: has the next epoch looked at within about `patience_ns`. */
+static void rouse(struct sealer *sealer, uint64_t patience_ns)
+{
+    const struct epoch *next = sealer->first;
+    if (next && (sealer->doze_ns == 0 || sealer->doze_ns > patience_ns || next->flight ||
+                 !sealer->store->medium.base))
+        pthread_cond_signal(&sealer->work);
 }
 
 /* One failure voids one run of tickets. Its room is found beforehand, so that none is forgotten. */
@@ -166,13 +244,29 @@ void sealer_submit(struct sealer *sealer, struct epoch *epoch)
     *(sealer->first ? &sealer->last->next : &sealer->first) = epoch;
     sealer->last = epoch;
     sealer->submitted = epoch->ticket;
-    pthread_cond_signal(&sealer->work);
+    epoch->staged_bytes = epoch_staged_bytes(epoch);
+    sealer->staged_bytes += epoch->staged_bytes;
+    rouse(sealer, LONG_DOZE_NS);
     pthread_mutex_unlock(&sealer->lock);
+}
+
+/*
+ * With the lock. An epoch that needs neither a GPU nor a disk is sealed sooner by the thread that
+ * would wait for it, and whose cache still has its bytes, than by waking another.
+ */
+static void lend_a_hand(struct sealer *sealer, uint64_t ticket)
+{
+    while (sealer->resolved < ticket && !sealer->busy && !sealer->first->flight &&
+           sealer->store->medium.base)
+        seal_group(sealer);
+    rouse(sealer, DOZE_NS);
 }
 
 /* With the lock. */
 static bool await_resolution(struct sealer *sealer, uint64_t ticket, uint64_t deadline)
 {
+    if (deadline == NEVER)
+        lend_a_hand(sealer, ticket);
     if (sealer->resolved < ticket && clock_now() < deadline) {
         sealer->hurried = true;
         pthread_cond_signal(&sealer->work);
@@ -191,6 +285,10 @@ static int verdict(const struct sealer *sealer, uint64_t ticket)
         after--;
     if (after == 0 || ticket >= tickets->items[after - 1].end)
         return CONCORDIA_OK;
+    /* Its records may have reached the disk before the failure. */
+    if (after == tickets->count && medium_check(&sealer->store->medium))
+        return fail(CONCORDIA_SYSTEM, "ticket %" PRIu64 " may not be sealed: %s", ticket,
+                    error_message());
     return fail(CONCORDIA_VOID, "ticket %" PRIu64 " is void: %s", ticket,
                 after == tickets->count && sealer->voiding ? sealer->reason
                                                            : "as was acknowledged");
@@ -243,6 +341,19 @@ int sealer_check(struct sealer *sealer)
         fail(CONCORDIA_VOID, "an epoch has failed, and was not acknowledged: %s", sealer->reason);
     pthread_mutex_unlock(&sealer->lock);
     return status;
+}
+
+int sealer_check_backlog(struct sealer *sealer)
+{
+    if (sealer->store->medium.base)
+        return CONCORDIA_OK;
+    pthread_mutex_lock(&sealer->lock);
+    uint64_t epochs = sealer->submitted - sealer->resolved, bytes = sealer->staged_bytes;
+    pthread_mutex_unlock(&sealer->lock);
+    if (epochs >= BACKLOG_EPOCHS || bytes >= BACKLOG_BYTES)
+        return fail(CONCORDIA_BUSY, "%s in %" PRIu64 " commits are waiting for the disk already",
+                    size_text(bytes).text, epochs);
+    return CONCORDIA_OK;
 }
 
 int sealer_acknowledge(struct sealer *sealer)

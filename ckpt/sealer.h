@@ -12,8 +12,11 @@ struct sealer {
     pthread_mutex_t lock;
     pthread_cond_t work, progress;
     struct epoch *first, *last;
+    uint64_t staged_bytes; /* of the epochs that are not resolved */
     bool running;
-    bool hurried; /* somebody has begun to wait, so the flight has probably just finished */
+    bool busy;        /* a thread, ours or a waiting one, is sealing */
+    uint64_t doze_ns; /* after which ours looks at the queue unasked; 0 is never */
+    bool hurried;     /* somebody has begun to wait, so the flight has probably just finished */
 
     uint64_t submitted, resolved; /* tickets */
     _Atomic uint64_t sealed;      /* the last ticket that was */
@@ -45,6 +48,9 @@ int sealer_refuse(struct sealer *sealer, int status);
 
 /* CONCORDIA_VOID while a failure awaits its acknowledgement. */
 int sealer_check(struct sealer *sealer);
+
+/* CONCORDIA_BUSY if a disk has fallen too far behind. */
+int sealer_check_backlog(struct sealer *sealer);
 
 /* After a drain. */
 int sealer_acknowledge(struct sealer *sealer);

@@ -25,18 +25,19 @@ extern "C" {
 
 enum concordia_status {
     CONCORDIA_OK = 0,
-    CONCORDIA_SYSTEM = 1,      /* the operating system refused: memory, permissions, I/O */
-    CONCORDIA_INVALID = 2,     /* a bad argument or setting, or a call out of order */
-    CONCORDIA_NOT_FOUND = 3,   /* no such store, object or counter */
-    CONCORDIA_IDENTITY = 4,    /* the store belongs to another identity */
-    CONCORDIA_DAMAGED = 5,     /* sealed bytes fail their checksum */
-    CONCORDIA_LOCKED = 6,      /* the store has another writer */
-    CONCORDIA_FULL = 7,        /* the store has no room for the epoch */
-    CONCORDIA_VOID = 8,        /* an epoch was not sealed; see concordia_acknowledge */
-    CONCORDIA_TIMEOUT = 9,     /* not finished yet */
-    CONCORDIA_BUSY = 10,       /* too much is in flight */
-    CONCORDIA_DEVICE = 11,     /* the driver failed or the GPU faulted */
-    CONCORDIA_UNSUPPORTED = 12 /* no driver, no NVRTC, or a store from a later release */
+    CONCORDIA_SYSTEM = 1,       /* the operating system refused: memory, permissions, I/O */
+    CONCORDIA_INVALID = 2,      /* a bad argument or setting, or a call out of order */
+    CONCORDIA_NOT_FOUND = 3,    /* no such store, object or counter */
+    CONCORDIA_IDENTITY = 4,     /* the store belongs to another identity */
+    CONCORDIA_DAMAGED = 5,      /* sealed bytes fail their checksum */
+    CONCORDIA_LOCKED = 6,       /* the store has another writer */
+    CONCORDIA_FULL = 7,         /* the store has no room for the epoch */
+    CONCORDIA_VOID = 8,         /* an epoch was not sealed; see concordia_acknowledge */
+    CONCORDIA_TIMEOUT = 9,      /* not finished yet */
+    CONCORDIA_BUSY = 10,        /* too much is in flight */
+    CONCORDIA_DEVICE = 11,      /* the driver failed or the GPU faulted */
+    CONCORDIA_UNSUPPORTED = 12, /* no driver, no NVRTC, or a store from a later release */
+    CONCORDIA_EXPIRED = 13      /* the writer has reused the room of the epoch being read */
 };
 
 #define CONCORDIA_FOREVER (-1) /* as a timeout */
@@ -64,6 +65,8 @@ struct concordia_options {
     const char *identity; /* text naming all that gives the bytes meaning; a reader may pass NULL */
     uint64_t capacity;    /* bytes of a new store; 0: $CONCORDIA_SIZE, or else up to 1 GiB */
     uint64_t flags;
+    uint64_t epoch; /* for a reader: an earlier one, if it is still retained; 0: the newest */
+    uint64_t keep;  /* for a writer: as by concordia_keep from the start, as far back as it has */
 };
 
 /* A sealed epoch. All zero in a store that has none. */
@@ -202,6 +205,13 @@ int concordia_truncate(concordia_store *store, const char *name, uint64_t size);
 int concordia_drop(concordia_store *store, const char *name);
 
 /*
+ * Makes an object a cache object, or takes it back, with the next commit. When room runs out, cache
+ * objects are dropped whole, least recently read or marked first. One cannot be changed, only
+ * dropped. Taking it back waits for the commits in flight; unless that finds it gone, it stays.
+ */
+int concordia_set_cache(concordia_store *store, const char *name, int evictable);
+
+/*
  * These wait for the commits in flight and see the newest sealed epoch. Holes read as zeros; to
  * read past the end is an error. A device view is written as by concordia_restore.
  */
@@ -227,7 +237,10 @@ typedef uint64_t concordia_ticket;
 int concordia_commit(concordia_store *store, uint64_t step, const concordia_stream *streams,
                      size_t stream_count, concordia_ticket *ticket);
 
-/* CONCORDIA_OK: the epoch is sealed. CONCORDIA_VOID: it never will be. */
+/*
+ * CONCORDIA_OK: the epoch is sealed. CONCORDIA_VOID: it never will be. CONCORDIA_SYSTEM: the disk
+ * has failed, and only opening the store again will tell.
+ */
 int concordia_wait(concordia_store *store, concordia_ticket ticket, int timeout_ms);
 
 /*
@@ -236,6 +249,21 @@ int concordia_wait(concordia_store *store, concordia_ticket ticket, int timeout_
  * be NULL): make them again. Open regions need nothing; what changed in them is still pending.
  */
 int concordia_acknowledge(concordia_store *store, struct concordia_point *point);
+
+/* ---- Room. A background thread reclaims it, and needs neither of these. ---- */
+
+/*
+ * Keeps `epoch` and all later ones readable, even if commits must be refused for it, until the next
+ * call or the handle's closing. 0 lets them go.
+ */
+int concordia_keep(concordia_store *store, uint64_t epoch);
+
+enum concordia_compact_flags {
+    CONCORDIA_COMPACT_ERASE = 1 /* also zero every byte that was dropped, cut off or overwritten */
+};
+
+/* Gives up the earlier epochs, and reclaims their room now. Other threads may go on committing. */
+int concordia_compact(concordia_store *store, uint64_t flags);
 
 /* ---- Compute operators: your own code in the persistent kernel ---- */
 

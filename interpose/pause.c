@@ -147,8 +147,7 @@ void pause_listen(struct checkpoint *checkpoint)
     if (!has_listener &&
         thread_start(&listener, "concordia-pause", listen_for_requests, NULL) == CONCORDIA_OK)
         has_listener = pthread_detach(listener) == 0;
-    if (has_listener &&
-        array_reserve(&stores, &store_capacity, store_total + 1, sizeof *stores)) {
+    if (has_listener && array_reserve(&stores, &store_capacity, store_total + 1, sizeof *stores)) {
         stores[store_total++] = (struct listened){.checkpoint = checkpoint};
         store_answer_pause(checkpoint->store, 0, PAUSE_RUNNING);
     }

@@ -81,4 +81,7 @@ void lane_release(struct lane *lane, struct flight *flight);
 /* For drills: puts a kernel that faults into the stream. */
 void lane_inject_fault(struct lane *lane, CUstream stream);
 
+/* Whether lane_poll would have an outcome. It never calls the driver, so never waits. */
+bool lane_has_landed(struct lane *lane, const struct flight *flight);
+
 #endif

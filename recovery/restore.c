@@ -51,16 +51,16 @@ static int run_transfer(struct transfer *transfer, const char *name, uint64_t le
 }
 
 /* An object that does not exist yet is as good as an empty one. */
-static int measure(const struct region *region, uint64_t *size, uint64_t *live_bytes)
+static int measure(const struct region *region, struct object_facts *object)
 {
-    int status = store_size(region->checkpoint->store, region->name, size, live_bytes);
+    int status = store_stat(region->checkpoint->store, region->name, object);
     if (status && status != CONCORDIA_NOT_FOUND)
         return status;
-    if (*size > region->view.layout.bytes)
+    if (object->size > region->view.layout.bytes)
         return fail(CONCORDIA_INVALID,
                     "cannot restore \"%s\": the object has %" PRIu64
                     " bytes, and its view only %" PRIu64,
-                    region->name, *size, region->view.layout.bytes);
+                    region->name, object->size, region->view.layout.bytes);
     return CONCORDIA_OK;
 }
 
@@ -72,17 +72,17 @@ static int restore_region(struct region *region, CUstream stream)
                                            .device = checkpoint->device,
                                            .handler = region->handler,
                                            .stream = stream}};
-    uint64_t size, live_bytes;
-    int status = measure(region, &size, &live_bytes);
-    if (!status && size > 0)
-        status = run_transfer(&transfer, region->name, size);
+    struct object_facts object;
+    int status = measure(region, &object);
+    if (!status && object.size > 0)
+        status = run_transfer(&transfer, region->name, object.size);
     if (!status)
         status = tracker_prime(region, stream);
     if (!status)
         status = tracker_prime(region->auditor, stream);
     /* These trackers promise all of the memory, so what the store lacks has to be logged. */
     if (!status && region->tracker != CONCORDIA_TRACK_DECLARED &&
-        live_bytes < region->view.layout.bytes)
+        object.live_bytes < region->view.layout.bytes)
         region->whole = true;
     return status;
 }
@@ -118,9 +118,8 @@ static int specialise(struct checkpoint *checkpoint)
 static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream)
 {
     int status = CONCORDIA_OK;
-    uint64_t size;
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
-        status = measure(region, &size, NULL);
+        status = measure(region, &(struct object_facts){0});
     if (!status)
         status = specialise(checkpoint);
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)

@@ -1,142 +1,146 @@
-/* Adding an epoch to a store. */
+/* Adding epochs to a store. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/util.h"
-#include "store/header.h"
-#include "store/replay.h"
-#include "store/store.h"
+#include "store/packer.h"
 
-#define EXTENTS_PER_RECORD 128
-
-unsigned char *store_payload(const struct store *store, const struct grant *grant,
-                             uint64_t position, uint64_t *contiguous)
+static void describe_in_place(struct store *store, const struct store_change *change,
+                              const struct store_run *run)
 {
-    return store->medium.base + grant_locate(grant, &store->superblock, position, contiguous);
-}
-
-static int append_record(struct store *store, enum record_type type, const char *name,
-                         const void *body, size_t body_length)
-{
-    struct journal_cursor before = store->tail;
-    int status = journal_append(&store->journal, &store->tail, store->use_reserve, type, name, body,
-                                body_length);
-    store->epoch_logged_bytes +=
-        store->tail.offset - (store->tail.segment == before.segment ? before.offset : 0);
-    return status;
-}
-
-static int append_write(struct store *store, const struct store_change *change)
-{
-    struct extent extents[EXTENTS_PER_RECORD];
-    size_t count = 0;
-    for (const struct store_run *run = change->runs; run < change->runs + change->run_count;
-         run++) {
-        for (uint64_t done = 0, length; done < run->length; done += length) {
-            if (count == EXTENTS_PER_RECORD) {
-                int status =
-                    append_record(store, RECORD_WRITE, change->name, extents, sizeof extents);
-                if (status)
-                    return status;
-                count = 0;
-            }
-            uint64_t at =
-                grant_locate(change->grant, &store->superblock, run->position + done, &length);
-            length = min_u64(min_u64(length, EXTENT_BYTES_MAX), run->length - done);
-            extents[count++] =
-                (struct extent){.object_offset = run->offset + done,
-                                .arena_offset = at,
-                                .checksum = hash64(store->medium.base + at, length, 0),
-                                .length = (uint32_t)length};
-        }
-        store->epoch_payload_bytes += run->length;
-        store->epoch_logged_bytes += round_up(run->length, PAYLOAD_ALIGNMENT);
+    for (uint64_t done = 0, length; done < run->length; done += length) {
+        uint64_t at =
+            grant_locate(change->grant, &store->superblock, run->position + done, &length);
+        length = min_u64(min_u64(length, EXTENT_BYTES_MAX), run->length - done);
+        records_add_extent(&store->batch.records, change->name,
+                           &(struct extent){run->offset + done, at,
+                                            hash64(store->medium.base + at, length, 0),
+                                            .length = (uint32_t)length});
+        medium_flush(&store->medium, at, length);
     }
-    return append_record(store, RECORD_WRITE, change->name, extents, count * sizeof *extents);
+    store->batch.room_bytes += round_up(run->length, PAYLOAD_ALIGNMENT);
 }
 
-static int append_change(struct store *store, const struct store_change *change)
+static void add_change(struct store *store, const struct store_change *change,
+                       struct packer *packer)
 {
-    if (change->type == RECORD_WRITE)
-        return append_write(store, change);
-    if (change->type == RECORD_TRUNCATE)
-        return append_record(store, RECORD_TRUNCATE, change->name, &change->size,
-                             sizeof change->size);
-    return append_record(store, RECORD_DROP, change->name, NULL, 0);
+    struct batch *batch = &store->batch;
+    bool has_value = change->type == RECORD_TRUNCATE || change->type == RECORD_CACHE;
+    if (change->run_count == 0) /* extents make their own records */
+        records_add(&batch->records, change->type, change->name, &change->value,
+                    has_value ? sizeof change->value : 0);
+    for (size_t i = 0; i < change->run_count; i++) {
+        const struct store_run *run = &change->runs[i];
+        if (change->grant->staged)
+            packer_put(packer, &batch->records, change->name, run->offset,
+                       change->grant->staged + run->position, run->length);
+        else
+            describe_in_place(store, change, run);
+        batch->payload_bytes += run->length;
+    }
 }
 
-static int append_start(struct store *store)
+static int place_staged(struct store *store, const struct store_change *changes, size_t count,
+                        struct packer *packer)
 {
-    uint64_t nonce;
-    int status = random_fill(&nonce, sizeof nonce);
-    return status ? status : append_record(store, RECORD_START, NULL, &nonce, sizeof nonce);
-}
-
-static int abandon_epoch(struct store *store, int status)
-{
-    journal_rewind(&store->journal, &store->tail, &store->sealed_tail);
-    store->started = false; /* so that the abandoned records can never rejoin the chain */
+    struct batch *batch = &store->batch;
+    uint64_t bytes = 0;
+    for (const struct store_change *change = changes; change < changes + count; change++)
+        for (size_t i = 0; i < change->run_count; i++)
+            bytes += change->runs[i].length;
+    if (!array_reserve(&batch->placed, &batch->placed_capacity, batch->placed_count + 1,
+                       sizeof *batch->placed))
+        return fail_memory();
+    int status = packer_begin(packer, store, CLAIM_EPOCH, bytes);
+    if (status == CONCORDIA_FULL)
+        cleaner_hear_refusal(store, bytes);
     return status;
+}
+
+/* A truncate that creates an object adds to the index, and so must not draw on the reserve. */
+static bool only_removes(struct store *store, const struct store_change *change)
+{
+    struct object_facts facts;
+    return change->type == RECORD_DROP || change->type == RECORD_CACHE ||
+           (change->type == RECORD_TRUNCATE && store_stat(store, change->name, &facts) == 0);
 }
 
 int store_append(struct store *store, const struct store_change *changes, size_t count)
 {
-    int status = store_check_catalog(store);
+    struct batch *batch = &store->batch;
+    struct packer packer;
+    bool staged = !store->medium.base;
+    int status = staged ? place_staged(store, changes, count, &packer) : CONCORDIA_OK;
     if (status)
         return status;
-    store->epoch_payload_bytes = store->epoch_logged_bytes = 0;
-    store->use_reserve = count > 0;
-    for (size_t i = 0; i < count; i++)
-        store->use_reserve &= changes[i].type != RECORD_WRITE;
-
-    status = store->started ? CONCORDIA_OK : append_start(store);
-    for (size_t i = 0; i < count && !status; i++)
-        status = append_change(store, &changes[i]);
-    return status ? abandon_epoch(store, status) : CONCORDIA_OK;
-}
-
-static void count_seal(struct store *store, const struct commit_body *commit)
-{
-    uint64_t now = clock_now();
-    if (store->counters[COUNTER_SEALED] == 0)
-        store_set(store, COUNTER_FIRST_SEALED_AT_NS, now);
-    store_set(store, COUNTER_SEALED_AT_NS, now);
-    store_set(store, COUNTER_SEALED_STEP, commit->step);
-    store_set(store, COUNTER_SEALED_EPOCH, commit->epoch);
-    store_count(store, COUNTER_PAYLOAD_BYTES, store->epoch_payload_bytes);
-    store_count(store, COUNTER_LOGGED_BYTES, store->epoch_logged_bytes);
-    store_count(store, COUNTER_SEALED, 1);
-}
-
-int store_seal(struct store *store, uint64_t step)
-{
-    const struct commit_body *last = &store->catalog.sealed;
-    struct commit_body commit = {last->epoch + 1, step, last->history, clock_wall()};
-
-    medium_barrier(&store->medium); /* payload and changes, then the commit */
-    int status = append_record(store, RECORD_COMMIT, NULL, &commit, sizeof commit);
-    if (status)
-        return abandon_epoch(store, status);
-    medium_barrier(&store->medium); /* the commit, then the mark */
-    store->anchor.durable_records = store->tail.records;
-    header_write_anchor(&store->medium, &store->superblock, &store->anchor);
-
-    /* The epoch is sealed whether or not our own index can take it. */
-    pthread_mutex_lock(&store->catalog_lock);
-    store->catalog_lost =
-        replay_appended(&store->journal, store->sealed_tail, &store->tail, &store->catalog) != 0;
-    store->catalog.sealed = commit;
-    pthread_mutex_unlock(&store->catalog_lock);
-
-    store->sealed_tail = store->tail;
-    store->started = true;
-    count_seal(store, &commit);
+    batch->adds |= count == 0;
+    for (size_t i = 0; i < count; i++) {
+        batch->adds = batch->adds || !only_removes(store, &changes[i]);
+        add_change(store, &changes[i], &packer);
+    }
+    if (staged) {
+        packer_end(&packer);
+        batch->room_bytes += packer.grant.bytes;
+        batch->placed[batch->placed_count++] = packer.grant;
+    }
     return CONCORDIA_OK;
 }
 
-void store_reclaim(struct store *store)
+void store_end_epoch(struct store *store, uint64_t step)
 {
-    /* With the catalog went the account of which payload is sealed. */
-    if (!store->catalog_lost)
-        space_rewind(&store->space);
+    records_add(&store->batch.records, RECORD_SEAL, NULL, &(struct seal){.epoch = 1, .step = step},
+                sizeof(struct seal));
+    store->batch.epochs++;
+}
+
+static void count_epochs(struct store *store, uint64_t journal_bytes)
+{
+    const struct batch *batch = &store->batch;
+    uint64_t now = clock_now();
+    if (store->activity->counters[COUNTER_SEALED] == 0)
+        store_set(store, COUNTER_FIRST_SEALED_AT_NS, now);
+    store_set(store, COUNTER_SEALED_AT_NS, now);
+    store_set(store, COUNTER_SEALED_STEP, store->catalog.sealed.step);
+    store_set(store, COUNTER_SEALED_EPOCH, store->catalog.sealed.epoch);
+    store_count(store, COUNTER_PAYLOAD_BYTES, batch->payload_bytes);
+    store_count(store, COUNTER_LOGGED_BYTES, batch->room_bytes + journal_bytes);
+    store_count(store, COUNTER_WRITTEN_BYTES, batch->room_bytes);
+    store_count(store, COUNTER_SEALED, batch->epochs);
+}
+
+static int seal_batch(struct store *store)
+{
+    const struct batch *batch = &store->batch;
+    pthread_mutex_lock(&store->journal_lock);
+    uint64_t before = store->journal.chain.bytes;
+    int status = seal_records(store, &batch->records, batch->adds ? CLAIM_EPOCH : CLAIM_CLEANING);
+    if (!status && batch->epochs > 0) {
+        count_epochs(store, store->journal.chain.bytes - before);
+        cleaner_hear_seal(store, batch->room_bytes / batch->epochs);
+    }
+    activity_publish(store);
+    pthread_mutex_unlock(&store->journal_lock);
+    return status;
+}
+
+int store_seal(struct store *store)
+{
+    struct batch *batch = &store->batch;
+    int status = batch->payload_bytes ? medium_barrier(&store->medium) : CONCORDIA_OK;
+    if (!status)
+        status = seal_batch(store);
+    /* Removing things is the way out of a full store, so it alone waits for room. */
+    if (status == CONCORDIA_FULL && !batch->adds) {
+        status = rewrite_for_room(store);
+        status = status && status != CONCORDIA_FULL ? status : seal_batch(store);
+    }
+    if (status == CONCORDIA_FULL)
+        cleaner_hear_refusal(store, batch->room_bytes + batch->records.length +
+                                        catalog_index_growth(&batch->records));
+
+    while (batch->placed_count > 0)
+        space_release(&store->space, &batch->placed[--batch->placed_count], true);
+    records_reset(&batch->records);
+    batch->epochs = batch->payload_bytes = batch->room_bytes = 0;
+    batch->adds = false;
+    return status;
 }

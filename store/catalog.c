@@ -1,9 +1,31 @@
 #include "store/catalog.h"
 
 #include "base/error.h"
-#include "base/util.h"
 
 static_assert(offsetof(struct object, node) == 0, "a node is cast to its object");
+
+int catalog_init(struct catalog *catalog, const struct superblock *superblock)
+{
+    *catalog = (struct catalog){.usage = {superblock, .seal = &catalog->sealed}};
+    TAILQ_INIT(&catalog->cache);
+    TAILQ_INIT(&catalog->evicted);
+    catalog->usage.segments = calloc(superblock->segment_count, sizeof *catalog->usage.segments);
+    return catalog->usage.segments ? CONCORDIA_OK : fail_memory();
+}
+
+static void free_object(void *node)
+{
+    struct object *object = node;
+    extents_free(&object->extents);
+    free(object);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    table_clear(&catalog->objects, free_object);
+    free(catalog->usage.segments);
+    *catalog = (struct catalog){0};
+}
 
 struct object *catalog_find(const struct catalog *catalog, const char *name)
 {
@@ -18,49 +40,66 @@ const struct object *catalog_next(const struct catalog *catalog, const struct ob
 int catalog_find_or_create(struct catalog *catalog, const char *name, struct object **object)
 {
     *object = catalog_find(catalog, name);
+    if (*object)
+        return CONCORDIA_OK;
+    *object = table_add(&catalog->objects, offsetof(struct object, name), name);
     if (!*object)
-        *object = table_add(&catalog->objects, offsetof(struct object, name), name);
-    return *object ? CONCORDIA_OK : fail_memory();
+        return fail_memory();
+    catalog->name_bytes += record_body_offset(strlen(name));
+    return CONCORDIA_OK;
 }
 
-static void free_object(void *node)
+void catalog_drop(struct catalog *catalog, struct object *object)
 {
-    struct object *object = node;
-    extents_clear(&object->extents);
-    free(object);
-}
-
-void catalog_drop(struct catalog *catalog, const char *name)
-{
-    struct object *object = catalog_find(catalog, name);
-    if (!object)
-        return;
+    catalog_set_tenure(catalog, object, TENURE_KEPT);
+    FOR_EACH_EXTENT (extent, object, 0) {
+        usage_remove(&catalog->usage, extent, extent_end(extent) - extent_start(extent));
+        catalog->usage.extents--;
+    }
+    catalog->name_bytes -= record_body_offset(strlen(object->name));
     table_remove(&catalog->objects, &object->node);
     free_object(object);
 }
 
-void catalog_clear(struct catalog *catalog)
+static struct object_queue *queue_of(struct catalog *catalog, const struct object *object)
 {
-    table_clear(&catalog->objects, free_object);
+    return object->tenure == TENURE_EVICTED ? &catalog->evicted : &catalog->cache;
 }
 
-int object_write(struct object *object, const struct extent *extent)
+void catalog_set_tenure(struct catalog *catalog, struct object *object, enum tenure tenure)
 {
-    object->size = max_u64(object->size, extent->object_offset + extent->length);
-    return extents_put(&object->extents, extent);
+    bool was_cache = object->tenure != TENURE_KEPT, is_cache = tenure != TENURE_KEPT;
+    if (was_cache)
+        TAILQ_REMOVE(queue_of(catalog, object), object, queue);
+    object->tenure = tenure;
+    if (is_cache)
+        TAILQ_INSERT_TAIL(queue_of(catalog, object), object, queue);
+    if (is_cache != was_cache)
+        catalog->cache_bytes += is_cache ? object->extents.live_bytes : -object->extents.live_bytes;
 }
 
-int object_truncate(struct object *object, uint64_t size)
+/* An object has a write, a truncate and a cache record, and a head for each further write. */
+static uint64_t index_bytes(uint64_t objects, uint64_t name_bytes, uint64_t extents)
 {
-    object->size = size;
-    return extents_erase(&object->extents, size, UINT64_MAX);
+    uint64_t per_extent = sizeof(struct extent) +
+                          divide_up(record_body_offset(CONCORDIA_NAME_MAX), EXTENTS_PER_RECORD);
+    return 3 * name_bytes + 2 * sizeof(uint64_t) * objects + per_extent * extents;
 }
 
-uint64_t object_live_bytes(const struct object *object)
+uint64_t catalog_index_bytes(const struct catalog *catalog)
+{
+    return index_bytes(catalog->objects.count, catalog->name_bytes, catalog->usage.extents);
+}
+
+/* Each record may make an object, and each extent may also split one in two. */
+uint64_t catalog_index_growth(const struct records *records)
 {
     uint64_t bytes = 0;
-    for (const struct piece *piece = extents_find(&object->extents, 0); piece;
-         piece = extents_find(&object->extents, piece->end))
-        bytes += piece->end - piece->start;
+    for (size_t at = 0; at < records->length; at += record_at(records, at)->length) {
+        const struct record_header *record = record_at(records, at);
+        size_t head = record_body_offset(record->name_length);
+        if (record->type == RECORD_WRITE || record->type == RECORD_TRUNCATE)
+            bytes += index_bytes(1, head, (record->length - head) / sizeof(struct extent) * 2);
+    }
     return bytes;
 }

@@ -11,16 +11,18 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is used in place");
 
 #define FORMAT_MAGIC "CNCRDLOG"
+#define FORMAT_MAGIC_UNFINISHED "CNCRDNEW" /* on a device, while a store is being made there */
 #define FORMAT_VERSION 1
 #define FORMAT_PAGE 4096
 
 #define SEGMENT_SHIFT_MIN 16
 #define SEGMENT_SHIFT_MAX 30
-#define SEGMENT_COUNT_MAX 49152
+#define SEGMENT_COUNT_MAX 32768
 #define WRITERS_MAX 16
 #define RECORD_BYTES_MAX 32768
 #define EXTENT_BYTES_MAX 65536
 #define OBJECT_BYTES_MAX (UINT64_C(1) << 62)
+#define SEQUENCE_MAX (UINT64_C(1) << 62)
 
 struct superblock {
     char magic[8];
@@ -41,7 +43,9 @@ struct anchor {
     uint64_t checksum;
     uint64_t serial;
     uint64_t journal_seed;
-    uint64_t durable_records;
+    uint64_t floor;   /* the sequence number of the oldest seal whose payload is kept */
+    uint64_t durable; /* that of the newest seal known to be in effect */
+    uint64_t durable_epoch;
     uint32_t journal_segment;
     uint32_t zero;
 };
@@ -57,9 +61,8 @@ struct writer_entry {
 struct activity {
     _Atomic uint64_t generation;
     _Atomic uint64_t pid;
-    _Atomic uint64_t pause_request; /* the one word that others write; see store/pause.h */
     _Atomic uint64_t pause_answer;
-    char unused[736];
+    char unused[744];
     char opaque_reason[OPAQUE_REASON_BYTES];
     struct writer_entry writers[WRITERS_MAX];
     char unused_too[384];
@@ -73,6 +76,8 @@ struct header {
         _Alignas(FORMAT_PAGE) struct anchor anchor;
     } anchor_pages[2];
     struct activity activity;
+    uint64_t pause_request; /* the one word that others write; see store/pause.h */
+    char unused[4 * FORMAT_PAGE - 8];
     uint8_t leases[SEGMENT_COUNT_MAX];
 };
 
@@ -87,12 +92,12 @@ enum record_type {
     RECORD_WRITE = 3,
     RECORD_TRUNCATE = 4,
     RECORD_DROP = 5,
-    RECORD_COMMIT = 6
+    RECORD_SEAL = 6,
+    RECORD_CACHE = 7
 };
 
 enum record_flags {
-    RECORD_SKIPPABLE = 1,
-    RECORD_STANDS_ALONE = 2
+    RECORD_SKIPPABLE = 1
 };
 
 struct record_header {
@@ -108,10 +113,12 @@ struct extent {
     uint64_t arena_offset;
     uint64_t checksum;
     uint32_t length;
-    uint32_t zero;
+    uint16_t dead_head, dead_tail; /* bytes that only the checksum still needs */
 };
 
-struct commit_body {
+/* Ends an epoch, or an amendment: the cleaner's changes, which repeat the last epoch's numbers. */
+struct seal {
+    uint64_t sequence;
     uint64_t epoch;
     uint64_t step;
     uint64_t history;
@@ -126,6 +133,32 @@ static inline uint64_t segment_bytes(const struct superblock *superblock)
 static inline uint64_t segment_offset(const struct superblock *superblock, uint64_t segment)
 {
     return sizeof(struct header) + (segment << superblock->segment_shift);
+}
+
+static inline uint64_t segment_at(const struct superblock *superblock, uint64_t arena_offset)
+{
+    return (arena_offset - sizeof(struct header)) >> superblock->segment_shift;
+}
+
+/* The object's bytes that an extent stands for. */
+static inline uint64_t extent_start(const struct extent *extent)
+{
+    return extent->object_offset + extent->dead_head;
+}
+
+static inline uint64_t extent_end(const struct extent *extent)
+{
+    return extent->object_offset + extent->length - extent->dead_tail;
+}
+
+/* The same extent, standing only for what it has from `start` up to `end`, which is something. */
+static inline struct extent extent_part(struct extent extent, uint64_t start, uint64_t end)
+{
+    if (start > extent_start(&extent))
+        extent.dead_head = (uint16_t)(start - extent.object_offset);
+    if (end < extent_end(&extent))
+        extent.dead_tail = (uint16_t)(extent.object_offset + extent.length - end);
+    return extent;
 }
 
 #endif

@@ -1,103 +1,49 @@
 #include "store/header.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/util.h"
-#include "store/inspect.h"
-
-#define SEGMENTS_WANTED 1024
-
-static_assert(STORE_MAX_CAPACITY >> SEGMENT_SHIFT_MAX == SEGMENT_COUNT_MAX, "every segment fits");
+#include "store/medium/stream.h"
 
 /* A reader can catch both anchors in mid-write only if the writer laps it, time after time. */
 #define ANCHOR_READ_TRIES 100
 
-static uint64_t superblock_checksum(const struct superblock *superblock)
+uint64_t superblock_checksum(const struct superblock *superblock)
 {
     size_t skipped = offsetof(struct superblock, version);
     return hash64((const char *)superblock + skipped, sizeof *superblock - skipped, 0);
 }
 
-static uint64_t anchor_checksum(const struct anchor *anchor, const struct superblock *superblock)
+uint64_t anchor_checksum(const struct anchor *anchor, const struct superblock *superblock)
 {
     size_t skipped = offsetof(struct anchor, serial);
     return hash64((const char *)anchor + skipped, sizeof *anchor - skipped, superblock->store_id);
 }
 
-int header_check_capacity(uint64_t capacity)
+static bool has_magic(const struct superblock *superblock, const char *magic)
 {
-    if (capacity != 0 && (capacity < STORE_MIN_CAPACITY || capacity > STORE_MAX_CAPACITY))
-        return fail(CONCORDIA_INVALID, "a store's size must be from %s to %s, not %s",
-                    size_text(STORE_MIN_CAPACITY).text, size_text(STORE_MAX_CAPACITY).text,
-                    size_text(capacity).text);
-    return CONCORDIA_OK;
+    return memcmp(superblock->magic, magic, sizeof superblock->magic) == 0;
 }
 
-static int choose_capacity(const char *path, uint64_t *capacity)
+/* A good checksum behind a bad magic is a damaged store, rather than some other file. */
+static int read_claim(struct medium *medium, struct superblock *superblock)
 {
-    if (*capacity == 0) {
-        uint64_t room;
-        int status = medium_free_room(path, &room);
-        if (status)
-            return status;
-        *capacity = min_u64(STORE_DEFAULT_CAPACITY, max_u64(room / 2, STORE_MIN_CAPACITY));
-    }
-    int status = header_check_capacity(*capacity);
-    *capacity -= *capacity % sizeof(struct header);
+    memset(superblock, 0, sizeof *superblock);
+    size_t length = min_u64(medium->size, sizeof *superblock);
+    int status = length ? medium_read(medium, 0, superblock, length) : CONCORDIA_OK;
+    if (!status && !has_magic(superblock, FORMAT_MAGIC) &&
+        (has_magic(superblock, FORMAT_MAGIC_UNFINISHED) ||
+         superblock->checksum != superblock_checksum(superblock)))
+        return fail(CONCORDIA_NOT_FOUND, "%s is not a Concordia store", medium->path);
     return status;
 }
 
-static int fill_header(struct header *header, const char *identity, uint64_t capacity)
+int header_check_magic(struct medium *medium)
 {
-    struct superblock *superblock = &header->superblock;
-    int status = random_fill(&superblock->store_id, sizeof superblock->store_id);
-    if (status)
-        return status;
-    uint32_t shift = SEGMENT_SHIFT_MIN;
-    while (shift < SEGMENT_SHIFT_MAX && capacity >> (shift + 1) >= SEGMENTS_WANTED)
-        shift++;
-    memcpy(superblock->magic, FORMAT_MAGIC, sizeof superblock->magic);
-    superblock->version = FORMAT_VERSION;
-    superblock->segment_shift = shift;
-    superblock->capacity = capacity;
-    superblock->segment_count = (uint32_t)((capacity - sizeof *header) >> shift);
-    superblock->created_wall_ns = clock_wall();
-    snprintf(superblock->identity, sizeof superblock->identity, "%s", identity);
-    superblock->checksum = superblock_checksum(superblock);
-
-    for (uint64_t serial = 0; serial < COUNT_OF(header->anchor_pages); serial++) {
-        struct anchor *anchor = &header->anchor_pages[serial].anchor;
-        *anchor = (struct anchor){.serial = serial, .journal_seed = superblock->store_id};
-        anchor->checksum = anchor_checksum(anchor, superblock);
-    }
-    return CONCORDIA_OK;
-}
-
-int header_create(const char *path, const char *identity, uint64_t capacity)
-{
-    int status = choose_capacity(path, &capacity);
-    if (status)
-        return status;
-    struct header *header = aligned_alloc(FORMAT_PAGE, sizeof *header);
-    if (!header)
-        return fail_memory();
-    memset(header, 0, sizeof *header);
-    status = fill_header(header, identity, capacity);
-    if (!status)
-        status = medium_create(path, capacity, header, sizeof *header);
-    free(header);
-    return status;
-}
-
-bool header_has_magic(const struct medium *medium)
-{
-    size_t length = strlen(FORMAT_MAGIC);
-    return medium->size >= length && memcmp(medium->base, FORMAT_MAGIC, length) == 0;
+    struct superblock superblock;
+    return read_claim(medium, &superblock);
 }
 
 static bool geometry_is_sound(const struct superblock *superblock)
@@ -109,14 +55,17 @@ static bool geometry_is_sound(const struct superblock *superblock)
            superblock->identity[CONCORDIA_IDENTITY_MAX] == '\0';
 }
 
-int header_read_superblock(const struct medium *medium, struct superblock *superblock)
+int header_read_superblock(struct medium *medium, struct superblock *superblock)
 {
     const char *path = medium->path;
-    if (!header_has_magic(medium))
-        return fail(CONCORDIA_NOT_FOUND, "%s is not a Concordia store", path);
+    int status = read_claim(medium, superblock);
+    if (status)
+        return status;
     if (medium->size < sizeof(struct header))
         return fail(CONCORDIA_DAMAGED, "the store %s is cut short, inside its header", path);
-    *superblock = header_of(medium)->superblock;
+    if (!has_magic(superblock, FORMAT_MAGIC))
+        return fail(CONCORDIA_DAMAGED,
+                    "the store %s is damaged: it should begin with " FORMAT_MAGIC, path);
     if (superblock->checksum != superblock_checksum(superblock))
         return fail(CONCORDIA_DAMAGED, "the store %s is damaged: bad superblock checksum", path);
     if (superblock->version != FORMAT_VERSION || superblock->required_features != 0)
@@ -132,38 +81,61 @@ int header_read_superblock(const struct medium *medium, struct superblock *super
     return CONCORDIA_OK;
 }
 
-int header_read_anchor(const struct medium *medium, const struct superblock *superblock,
-                       struct anchor *anchor)
+int header_peek(const char *path, enum medium_access access, struct medium *medium,
+                struct superblock *superblock)
 {
-    bool found = false;
-    for (int try = 0; try < ANCHOR_READ_TRIES && !found; try++) {
+    int status = medium_open(medium, path, access);
+    return status ? status : header_read_superblock(medium, superblock);
+}
+
+static uint64_t anchor_offset(uint64_t serial)
+{
+    return offsetof(struct header, anchor_pages) + serial % 2 * FORMAT_PAGE;
+}
+
+static bool anchor_is_sound(const struct anchor *anchor, const struct superblock *superblock)
+{
+    return anchor->checksum == anchor_checksum(anchor, superblock) &&
+           anchor->journal_segment < superblock->segment_count &&
+           anchor->floor <= anchor->durable && anchor->durable <= SEQUENCE_MAX;
+}
+
+int header_read_anchors(struct medium *medium, const struct superblock *superblock, int wanted,
+                        struct anchor *anchor)
+{
+    int found = 0;
+    for (int try = 0; try < ANCHOR_READ_TRIES && found < wanted; try++) {
+        found = 0;
         for (uint64_t place = 0; place < 2; place++) {
-            struct anchor copy = header_of(medium)->anchor_pages[place].anchor;
-            if (copy.checksum != anchor_checksum(&copy, superblock) || copy.serial % 2 != place ||
-                copy.journal_segment >= superblock->segment_count)
+            struct anchor copy;
+            int status = medium_read(medium, anchor_offset(place), &copy, sizeof copy);
+            if (status == CONCORDIA_SYSTEM)
+                return status;
+            if (status || !anchor_is_sound(&copy, superblock) || copy.serial % 2 != place)
                 continue;
-            if (!found || copy.serial > anchor->serial)
+            if (found++ == 0 || copy.serial > anchor->serial)
                 *anchor = copy;
-            found = true;
         }
-        medium_barrier(medium); /* pairs with the writer's, between the records and the anchor */
     }
-    if (!found)
-        return fail(CONCORDIA_DAMAGED, "the store %s is damaged: both anchors fail their checksums",
-                    medium->path);
+    if (found < wanted)
+        return fail(CONCORDIA_DAMAGED, "the store %s is damaged: %s", medium->path,
+                    found ? "one anchor fails its checksum" : "both anchors fail their checksums");
     return CONCORDIA_OK;
 }
 
-void header_write_anchor(const struct medium *medium, const struct superblock *superblock,
+void header_write_page(struct medium *medium, uint64_t offset, const void *bytes, size_t length)
+{
+    struct stream stream;
+    stream_begin(&stream, medium);
+    stream_seek(&stream, offset);
+    stream_put(&stream, bytes, length);
+    stream_end(&stream);
+}
+
+void header_write_anchor(struct medium *medium, const struct superblock *superblock,
                          struct anchor *anchor)
 {
     anchor->serial++;
     anchor->checksum = anchor_checksum(anchor, superblock);
-    header_of(medium)->anchor_pages[anchor->serial % 2].anchor = *anchor;
-}
-
-int header_peek(const char *path, struct medium *medium, struct superblock *superblock)
-{
-    int status = medium_open(medium, path, false);
-    return status ? status : header_read_superblock(medium, superblock);
+    header_write_page(medium, anchor_offset(anchor->serial), anchor, sizeof *anchor);
 }

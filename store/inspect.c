@@ -3,59 +3,100 @@
 #include <string.h>
 
 #include "store/header.h"
+#include "store/medium/lock.h"
 #include "store/store.h"
 
-static void read_activity(const struct medium *medium, struct store_activity *activity)
+static int read_activity(struct medium *medium, struct store_activity *activity)
 {
-    struct activity *shared = &header_of(medium)->activity;
-    activity->generation = shared->generation;
+    /* The signature first: a writer resets the counters before it signs them. */
+    struct activity signature, page;
+    uint64_t offset = offsetof(struct header, activity);
+    int status = medium_read(medium, offset, &signature, offsetof(struct activity, pause_answer));
     activity->writer_alive = medium_has_writer(medium);
-    activity->writer_pid = (int)shared->pid;
-    activity->pause = activity->writer_alive ? pause_state_in(shared->pause_answer) : PAUSE_DEAF;
-    memcpy(activity->opaque_reason, shared->opaque_reason, OPAQUE_REASON_BYTES - 1);
+    if (!status)
+        status = medium_read(medium, offset, &page, sizeof page);
+    if (status)
+        return status;
+    activity->medium = medium->traits;
+    activity->generation = signature.generation;
+    activity->writer_pid = (int)signature.pid;
+    activity->pause = activity->writer_alive ? pause_state_in(page.pause_answer) : PAUSE_DEAF;
+    memcpy(activity->opaque_reason, page.opaque_reason, OPAQUE_REASON_BYTES - 1);
     activity->opaque_reason[OPAQUE_REASON_BYTES - 1] = '\0';
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        activity->counters[i] = shared->counters[i];
+        activity->counters[i] = page.counters[i];
+    return CONCORDIA_OK;
 }
 
 int store_peek(const char *path, struct store_activity *activity)
 {
     struct medium medium;
     struct superblock superblock;
-    int status = header_peek(path, &medium, &superblock);
-    if (!status)
-        read_activity(&medium, activity);
-    medium_close(&medium);
+    int status = header_peek(path, MEDIUM_READ, &medium, &superblock);
+    if (!status) {
+        activity->capacity = superblock.capacity;
+        status = read_activity(&medium, activity);
+    }
+    medium_close(&medium, false);
     return status;
+}
+
+int store_summarise(struct store *store, struct store_summary *summary)
+{
+    const struct catalog *catalog = &store->catalog;
+    *summary = (struct store_summary){
+        .format_version = store->superblock.version,
+
+        .used_bytes = segment_offset(&store->superblock,
+                                     catalog->usage.occupied + store->journal.chain.count),
+        .live_bytes = catalog->usage.live_bytes,
+        .cache_bytes = catalog->cache_bytes,
+        .object_count = catalog->objects.count,
+        .object_limit = store_object_limit(store),
+        .sealed = store_sealed(store),
+        .sealed_wall_ns = catalog->sealed.wall_ns,
+        .oldest_epoch = store->oldest_epoch,
+        .activity.capacity = store->superblock.capacity};
+    memcpy(summary->identity, store->superblock.identity, sizeof summary->identity);
+    return read_activity(&store->medium, &summary->activity);
 }
 
 int store_inspect(const char *path, struct store_summary *summary)
 {
     struct store *store;
-    int status = store_open(path, NULL, 0, STORE_READ, &store);
+    int status = store_open(&(struct store_request){path, .mode = STORE_READ}, &store);
     if (status)
         return status;
-    *summary = (struct store_summary){.format_version = store->superblock.version,
-                                      .in_memory = medium_is_memory(&store->medium),
-                                      .capacity = store->superblock.capacity,
-                                      .used_bytes = space_used_bytes(&store->space),
-                                      .object_count = store->catalog.objects.count,
-                                      .sealed = store_sealed(store),
-                                      .sealed_wall_ns = store->catalog.sealed.wall_ns};
-    memcpy(summary->identity, store->superblock.identity, sizeof summary->identity);
-    for (const struct object *object = NULL; (object = catalog_next(&store->catalog, object));)
-        summary->live_bytes += object_live_bytes(object);
-    read_activity(&store->medium, &summary->activity);
+    status = store_summarise(store, summary);
     store_close(store, true);
-    return CONCORDIA_OK;
+    return status;
+}
+
+int store_walk(struct store *store, store_visitor *visit, void *context)
+{
+    struct journal_reader reader;
+    reader_begin(&reader, &store->medium, &store->superblock, &store->anchor);
+    uint64_t newest = store->catalog.sealed.sequence;
+    int status = CONCORDIA_OK;
+    for (uint64_t last_epoch = 0; !status && reader.seal.sequence < newest && reader_next(&reader);
+         last_epoch = reader.seal.epoch)
+        if (reader.seal.epoch > last_epoch && reader.seal.epoch >= store->oldest_epoch)
+            status = visit(context, &reader.seal,
+                           reader.seal.sequence == store->base_sequence ? NULL : &reader.group);
+    if (!status)
+        status = reader_check(&reader, newest);
+    if (status == CONCORDIA_DAMAGED && store_check_expiry(store, newest, true) == CONCORDIA_EXPIRED)
+        status = CONCORDIA_EXPIRED;
+    reader_free(&reader);
+    return status;
 }
 
 bool store_is_automatic(const char *path)
 {
     struct medium medium;
     struct superblock superblock;
-    bool automatic = header_peek(path, &medium, &superblock) == CONCORDIA_OK &&
+    bool automatic = header_peek(path, MEDIUM_READ, &medium, &superblock) == CONCORDIA_OK &&
                      strcmp(superblock.identity, AUTOMATIC_IDENTITY) == 0;
-    medium_close(&medium);
+    medium_close(&medium, false);
     return automatic;
 }

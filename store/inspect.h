@@ -6,9 +6,15 @@
 #include <stdbool.h>
 
 #include "store/counters.h"
+#include "store/medium/medium.h"
 #include "store/pause.h"
 
+struct records;
+struct seal;
+
 struct store_activity {
+    uint64_t capacity;
+    struct medium_traits medium;
     uint64_t generation; /* writers that have opened the store; the counters are the last one's */
     bool writer_alive;
     int writer_pid; /* the last writer's */
@@ -20,10 +26,9 @@ struct store_activity {
 struct store_summary {
     char identity[CONCORDIA_IDENTITY_MAX + 1];
     uint32_t format_version;
-    bool in_memory; /* on tmpfs, rather than in a disk file's page cache */
-    uint64_t capacity, used_bytes, live_bytes, object_count;
+    uint64_t used_bytes, live_bytes, cache_bytes, object_count, object_limit;
     struct concordia_point sealed;
-    uint64_t sealed_wall_ns;
+    uint64_t sealed_wall_ns, oldest_epoch;
     struct store_activity activity;
 };
 
@@ -32,6 +37,13 @@ int store_peek(const char *path, struct store_activity *activity);
 
 /* Also reads and checks the journal. */
 int store_inspect(const char *path, struct store_summary *summary);
+
+/* The same for a store that is open for reading. */
+int store_summarise(struct store *store, struct store_summary *summary);
+
+/* Visits a reader's retained epochs in order. `changes` is NULL if only their effect is left. */
+typedef int store_visitor(void *context, const struct seal *seal, const struct records *changes);
+int store_walk(struct store *store, store_visitor *visit, void *context);
 
 /* Of the stores that the preload library keeps for programs that do not call the API. */
 #define AUTOMATIC_IDENTITY "automatic: the device allocations of an unmodified program"
@@ -42,7 +54,5 @@ int store_default_path(char *const argv[], char **path);
 
 #define STORE_DEFAULT_ROOT "/dev/shm"
 #define STORE_DEFAULT_CAPACITY (UINT64_C(1) << 30) /* or half the free room, if that is less */
-#define STORE_MIN_CAPACITY (UINT64_C(1) << 20)
-#define STORE_MAX_CAPACITY (UINT64_C(48) << 40)
 
 #endif

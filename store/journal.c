@@ -1,118 +1,117 @@
 #include "store/journal.h"
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
 
-#define RECORD_ALIGNMENT 8
-#define LINK_BYTES (sizeof(struct record_header) + sizeof(uint64_t))
-
-static uint64_t record_checksum(const unsigned char *bytes, uint32_t length, uint64_t seed)
+uint64_t record_checksum(const struct record_header *record, uint64_t seed)
 {
     size_t skipped = offsetof(struct record_header, length);
-    return hash64(bytes + skipped, length - skipped, seed);
+    return hash64((const char *)record + skipped, record->length - skipped, seed);
 }
 
-static size_t body_offset(size_t name_length)
+static void seek_tail(struct journal *journal)
 {
-    return sizeof(struct record_header) + round_up(name_length, RECORD_ALIGNMENT);
+    const struct chain *chain = &journal->chain;
+    stream_seek(&journal->stream,
+                segment_offset(journal->superblock, chain->segments[chain->count - 1]) +
+                    chain->offset);
 }
 
-static uint64_t arena_offset(const struct journal *journal, const struct journal_cursor *cursor)
+void journal_begin(struct journal *journal, struct medium *medium, struct space *space,
+                   struct chain chain)
 {
-    return segment_offset(journal->superblock, cursor->segment) + cursor->offset;
+    journal->superblock = space->superblock;
+    journal->space = space;
+    journal->chain = chain;
+    stream_begin(&journal->stream, medium);
+    seek_tail(journal);
 }
 
-static void step_past(struct journal_cursor *cursor, const struct record_header *header)
+static void put(struct journal *journal, struct record_header *record)
 {
-    cursor->offset += header->length;
-    cursor->seed = header->checksum;
-    cursor->records++;
+    struct chain *chain = &journal->chain;
+    chain->seed = record->checksum = record_checksum(record, chain->seed);
+    stream_put(&journal->stream, record, record->length);
+    chain->offset += record->length;
+    chain->bytes += record->length;
 }
 
-bool journal_next(const struct journal *journal, struct journal_cursor *cursor,
-                  struct record *record)
+static void put_link(struct journal *journal)
 {
-    uint64_t room = segment_bytes(journal->superblock) - cursor->offset;
-    record->arena_offset = arena_offset(journal, cursor);
-    if (room < sizeof record->header)
-        return false;
+    struct chain *chain = &journal->chain;
+    struct {
+        struct record_header header;
+        uint64_t segment;
+    } link = {{.length = LINK_BYTES, .type = RECORD_LINK}, chain->segments[chain->count]};
+    put(journal, &link.header);
+    chain->count++;
+    chain->offset = 0;
+    seek_tail(journal);
+}
 
-    /* A copy, because beyond the last commit a live writer may be changing these bytes. */
-    const unsigned char *bytes = journal->medium->base + record->arena_offset;
-    struct record_header header;
-    memcpy(&header, bytes, sizeof header);
-    size_t body = body_offset(header.name_length);
-    if (header.length < body || header.length > min_u64(room, RECORD_BYTES_MAX) ||
-        header.length % RECORD_ALIGNMENT != 0 ||
-        header.checksum != record_checksum(bytes, header.length, cursor->seed))
-        return false;
-    *record = (struct record){header, (const char *)bytes + sizeof header, bytes + body,
-                              header.length - body, record->arena_offset};
-    if (header.type != RECORD_LINK) {
-        step_past(cursor, &header);
-        return true;
+static void put_stretched(struct journal *journal, const struct record_header *seal, size_t length)
+{
+    union {
+        struct record_header header;
+        unsigned char bytes[2 * FORMAT_PAGE];
+    } stretched;
+    memset(stretched.bytes, 0, length);
+    memcpy(stretched.bytes, seal, seal->length);
+    stretched.header.length = (uint32_t)length;
+    put(journal, &stretched.header);
+}
+
+/* Where the record at `at` ends if it is put at `offset`. No sealed sector is written again. */
+static uint64_t end_of(const struct journal *journal, const struct records *records, size_t at,
+                       uint64_t offset, bool finish)
+{
+    const struct record_header *record = record_at(records, at);
+    bool stretches = finish && at == records->last && record->type == RECORD_SEAL;
+    offset += record->length;
+    return stretches ? round_up(offset, journal->stream.medium->sector) : offset;
+}
+
+static bool leaves_room_for_link(const struct journal *journal, uint64_t end)
+{
+    return end + LINK_BYTES <= segment_bytes(journal->superblock);
+}
+
+static int take_segments(struct journal *journal, const struct records *records, enum claim claim,
+                         bool finish)
+{
+    struct chain *chain = &journal->chain;
+    uint32_t links = 0;
+    uint64_t offset = chain->offset;
+    for (size_t at = 0; at < records->length; at += record_at(records, at)->length) {
+        offset = end_of(journal, records, at, offset, finish);
+        if (!leaves_room_for_link(journal, offset)) {
+            offset = end_of(journal, records, at, 0, finish);
+            links++;
+        }
     }
-
-    uint64_t next =
-        record->body_length == sizeof next ? *(const uint64_t *)record->body : UINT64_MAX;
-    if (next >= journal->superblock->segment_count)
-        return false;
-    step_past(cursor, &header);
-    cursor->segment = (uint32_t)next;
-    cursor->offset = 0;
-    return true;
+    if (!array_reserve(&chain->segments, &chain->capacity, chain->count + links, sizeof links))
+        return fail_memory();
+    return space_take_journal(journal->space, claim, links, chain->segments + chain->count);
 }
 
-static void put_record(const struct journal *journal, struct journal_cursor *cursor,
-                       enum record_type type, const char *name, const void *body,
-                       size_t body_length)
+int journal_append(struct journal *journal, struct records *records, enum claim claim, bool finish)
 {
-    size_t name_length = name ? strlen(name) : 0, head = body_offset(name_length);
-    struct record_header header = {.length = (uint32_t)(head + body_length),
-                                   .type = (uint8_t)type,
-                                   .name_length = (uint16_t)name_length};
-    unsigned char *bytes = journal->medium->base + arena_offset(journal, cursor);
-    memcpy(bytes, &header, sizeof header);
-    if (name)
-        strncpy((char *)bytes + sizeof header, name, head - sizeof header);
-    if (body)
-        memcpy(bytes + head, body, body_length);
-    header.checksum = record_checksum(bytes, header.length, cursor->seed);
-    memcpy(bytes, &header.checksum, sizeof header.checksum);
-    step_past(cursor, &header);
-}
-
-int journal_append(const struct journal *journal, struct journal_cursor *cursor, bool use_reserve,
-                   enum record_type type, const char *name, const void *body, size_t body_length)
-{
-    size_t length = body_offset(name ? strlen(name) : 0) + body_length;
-    if (cursor->offset + length + LINK_BYTES > segment_bytes(journal->superblock)) {
-        uint32_t next;
-        int status = space_take_journal(journal->space, use_reserve, &next);
-        if (status)
-            return status;
-        put_record(journal, cursor, RECORD_LINK, NULL, &(uint64_t){next}, sizeof(uint64_t));
-        cursor->segment = next;
-        cursor->offset = 0;
+    struct chain *chain = &journal->chain;
+    int status = records_check(records);
+    if (!status)
+        status = take_segments(journal, records, claim, finish);
+    if (status)
+        return status;
+    for (size_t at = 0; at < records->length; at += record_at(records, at)->length) {
+        if (!leaves_room_for_link(journal, end_of(journal, records, at, chain->offset, finish)))
+            put_link(journal);
+        struct record_header *record = record_at(records, at);
+        size_t length = end_of(journal, records, at, chain->offset, finish) - chain->offset;
+        if (length == record->length)
+            put(journal, record);
+        else
+            put_stretched(journal, record, length);
     }
-    put_record(journal, cursor, type, name, body, body_length);
     return CONCORDIA_OK;
-}
-
-void journal_rewind(const struct journal *journal, struct journal_cursor *cursor,
-                    const struct journal_cursor *to)
-{
-    /* A segment is given up only once the walk has left it, since its next owner may overwrite it.
-     */
-    struct record record;
-    for (struct journal_cursor at = *to; at.segment != cursor->segment;) {
-        uint32_t left = at.segment;
-        if (!journal_next(journal, &at, &record))
-            break;
-        if (at.segment != left && left != to->segment)
-            space_return_journal(journal->space, left);
-    }
-    if (cursor->segment != to->segment)
-        space_return_journal(journal->space, cursor->segment);
-    *cursor = *to;
 }

@@ -1,42 +1,73 @@
-/* The chain of records: walking it and adding to it, without regard to what they mean. */
+/* The chain of records on the medium: adding to it and walking it, whatever the records mean. */
 #ifndef STORE_JOURNAL_H
 #define STORE_JOURNAL_H
 
-#include "store/medium.h"
+#include "store/medium/stream.h"
+#include "store/records.h"
 #include "store/space.h"
 
-/* A place between two records. */
-struct journal_cursor {
-    uint32_t segment;
-    uint32_t offset;
-    uint64_t seed;    /* the checksum of the record before */
-    uint64_t records; /* how many lie before */
+#define LINK_BYTES (sizeof(struct record_header) + sizeof(uint64_t))
+
+/* A journal's segments, and where it ends. */
+struct chain {
+    uint32_t *segments;
+    size_t count, capacity;
+    uint32_t offset; /* in the last segment */
+    uint64_t seed;   /* the checksum of the last record */
+    uint64_t bytes;
 };
 
-struct record {
-    struct record_header header;
-    const char *name; /* not ended by a NUL */
-    const void *body; /* aligned to 8 bytes */
-    size_t body_length;
-    uint64_t arena_offset;
-};
+uint64_t record_checksum(const struct record_header *record, uint64_t seed);
+
+/* ---- journal.c ---- */
 
 struct journal {
-    const struct medium *medium;
     const struct superblock *superblock;
     struct space *space;
+    struct chain chain;
+    struct stream stream;
 };
 
-/* Reads the record at the cursor and moves past it, or through it if it is a link. False: none. */
-bool journal_next(const struct journal *journal, struct journal_cursor *cursor,
-                  struct record *record);
+/* Takes over a chain that has at least one segment, and that ends at the end of a sector. */
+void journal_begin(struct journal *journal, struct medium *medium, struct space *space,
+                   struct chain chain);
 
-/* Adds a record, after a link if its segment has no room. `name` may be NULL. */
-int journal_append(const struct journal *journal, struct journal_cursor *cursor, bool use_reserve,
-                   enum record_type type, const char *name, const void *body, size_t body_length);
+/*
+ * Writes all the records, or none if there is no room. With `finish`, a last seal is stretched to
+ * the end of its sector; without, the tail of the records may wait in the stream.
+ */
+int journal_append(struct journal *journal, struct records *records, enum claim claim, bool finish);
 
-/* Moves the cursor back to `to`, and gives up the segments that were linked in since. */
-void journal_rewind(const struct journal *journal, struct journal_cursor *cursor,
-                    const struct journal_cursor *to);
+/* ---- journal_reader.c ---- */
+
+/* A group is the records up to and including a seal. They take effect together. */
+struct journal_reader {
+    struct records group; /* the last one read, without its links */
+    struct seal seal;
+    struct chain chain; /* up to there */
+    size_t linked;      /* how many of chain.segments the walk has entered */
+
+    struct medium *medium;
+    const struct superblock *superblock;
+    uint64_t stop_at; /* an arena offset at which a writer may be busy, or 0 */
+    uint64_t offset, seed, bytes;
+    int status;
+    unsigned char *window;
+    uint64_t window_offset, window_length;
+    uint8_t entered[SEGMENT_COUNT_MAX / 8];
+};
+
+void reader_begin(struct journal_reader *reader, struct medium *medium,
+                  const struct superblock *superblock, const struct anchor *anchor);
+void reader_free(struct journal_reader *reader);
+
+/* Keeps the reader from bytes beyond the end of a chain that is still growing. */
+void reader_stop_at(struct journal_reader *reader, const struct chain *chain);
+
+/* False: there is no further whole group, or a failure that reader_check reports. */
+bool reader_next(struct journal_reader *reader);
+
+/* After the last group: the store is damaged unless it reached the sequence number `promised`. */
+int reader_check(const struct journal_reader *reader, uint64_t promised);
 
 #endif

@@ -86,20 +86,16 @@ static void release_writer(struct header *header, uint8_t writer)
     header->activity.writers[writer - 1].pid = 0;
 }
 
-bool leases_expire(struct leases *leases)
+void leases_expire(struct leases *leases)
 {
-    bool expired = false;
-    for (uint8_t writer = 1; writer <= WRITERS_MAX; writer++) {
+    for (uint8_t writer = 1; leases->header && writer <= WRITERS_MAX; writer++) {
         struct writer_entry *entry = &leases->header->activity.writers[writer - 1];
         if (writer == leases->writer || entry->pid == 0)
             continue;
         struct writer_entry self = describe_self();
-        if (is_gone(entry, &self)) {
+        if (is_gone(entry, &self))
             release_writer(leases->header, writer);
-            expired = true;
-        }
     }
-    return expired;
 }
 
 void leases_begin(struct leases *leases, struct header *header)
@@ -119,17 +115,35 @@ void leases_begin(struct leases *leases, struct header *header)
 
 void leases_end(struct leases *leases)
 {
-    release_writer(leases->header, leases->writer);
+    if (leases->header)
+        release_writer(leases->header, leases->writer);
 }
 
 bool leases_available(const struct leases *leases, uint32_t segment)
 {
-    uint8_t holder = leases->header->leases[segment];
+    uint8_t holder = leases->header ? leases->header->leases[segment] : 0;
     return holder == 0 || holder == leases->writer || holder > WRITERS_MAX ||
            leases->header->activity.writers[holder - 1].pid == 0;
 }
 
 void leases_take(struct leases *leases, uint32_t segment)
 {
-    leases->header->leases[segment] = leases->writer;
+    if (leases->header)
+        leases->header->leases[segment] = leases->writer;
+}
+
+void leases_give_up(struct leases *leases, uint32_t segment)
+{
+    if (leases->header)
+        leases->header->leases[segment] = 0;
+}
+
+bool leases_are_outstanding(struct header *header)
+{
+    struct leases nobody = {.header = header};
+    leases_expire(&nobody);
+    for (uint32_t segment = 0; segment < COUNT_OF(header->leases); segment++)
+        if (!leases_available(&nobody, segment))
+            return true;
+    return false;
 }

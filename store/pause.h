@@ -1,5 +1,4 @@
-/* How an operator asks a store's writer to pause, and what it answers: words in the activity page.
- */
+/* How an operator asks a store's writer to pause, and what it answers: two words in the header. */
 #ifndef STORE_PAUSE_H
 #define STORE_PAUSE_H
 
@@ -36,7 +35,7 @@ struct pause_request {
 
 /* ---- The writer's side ---- */
 
-struct pause_request store_pause_request(const struct store *store);
+struct pause_request store_pause_request(struct store *store);
 void store_answer_pause(struct store *store, uint32_t serial, enum pause_state state);
 
 /* ---- The operator's ---- */

@@ -1,71 +1,88 @@
-/* Reading the newest sealed epoch of a store. */
+/* Reading the objects of a store's catalog. */
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "base/hash.h"
-#include "base/util.h"
-#include "store/store.h"
+#include "store/fetcher.h"
+
+#define OBJECTS_MAX (UINT64_C(1) << 24)
+#define BYTES_PER_OBJECT 512
 
 struct concordia_point store_sealed(struct store *store)
 {
     pthread_mutex_lock(&store->catalog_lock);
-    struct commit_body sealed = store->catalog.sealed;
+    struct seal sealed = store->catalog.sealed;
     pthread_mutex_unlock(&store->catalog_lock);
     return (struct concordia_point){sealed.epoch, sealed.step, sealed.history};
 }
 
-static int find_object(const struct store *store, const char *name, const struct object **object)
+static int find_object(const struct store *store, const char *name, struct object **object)
 {
     int status = store_check_catalog(store);
     if (status)
         return status;
     *object = catalog_find(&store->catalog, name);
-    return *object ? CONCORDIA_OK
-                   : fail(CONCORDIA_NOT_FOUND, "the store has no object \"%s\"", name);
+    if (!*object || (*object)->tenure == TENURE_EVICTED)
+        return fail(CONCORDIA_NOT_FOUND, "the store has no object \"%s\"", name);
+    return CONCORDIA_OK;
 }
 
-int store_size(struct store *store, const char *name, uint64_t *size, uint64_t *live_bytes)
+static struct object_facts facts_of(const struct object *object)
 {
-    const struct object *object;
+    return (struct object_facts){object->size, object->extents.live_bytes,
+                                 object->tenure != TENURE_KEPT};
+}
+
+int store_stat(struct store *store, const char *name, struct object_facts *facts)
+{
+    struct object *object;
     pthread_mutex_lock(&store->catalog_lock);
     int status = find_object(store, name, &object);
-    *size = status ? 0 : object->size;
-    if (live_bytes)
-        *live_bytes = status ? 0 : object_live_bytes(object);
+    *facts = status ? (struct object_facts){0} : facts_of(object);
     pthread_mutex_unlock(&store->catalog_lock);
     return status;
 }
 
-static int read_object(const struct store *store, const struct object *object, uint64_t at,
+static int read_object(struct store *store, const struct object *object, uint64_t start,
                        uint64_t end, store_reader *reader, void *context)
 {
-    uint64_t verified = 0; /* neighbouring pieces are often of one extent */
-    for (const struct piece *piece;
-         at < end && (piece = extents_find(&object->extents, at)) && piece->start < end;
-         at = piece->end) {
-        const struct extent *extent = &piece->extent;
-        const unsigned char *bytes = store->medium.base + extent->arena_offset;
-        if (extent->arena_offset != verified &&
-            hash64(bytes, extent->length, 0) != extent->checksum)
-            return fail(CONCORDIA_DAMAGED,
-                        "the store %s is damaged: %u bytes at offset %" PRIu64
-                        " of \"%s\" fail their checksum",
-                        store->medium.path, extent->length, extent->object_offset, object->name);
-        verified = extent->arena_offset;
-
-        uint64_t start = max_u64(at, piece->start);
-        int status = reader(context, start, bytes + (start - extent->object_offset),
-                            min_u64(end, piece->end) - start);
-        if (status)
-            return status;
+    struct fetcher fetcher = {.store = store};
+    int status = CONCORDIA_OK;
+    FOR_EACH_EXTENT (extent, object, start) {
+        if (status || start == end || extent_start(extent) >= end)
+            break;
+        const unsigned char *bytes;
+        struct extent part = extent_part(*extent, start, end);
+        status = fetcher_get(&fetcher, object->name, &part, &bytes);
+        if (status == CONCORDIA_DAMAGED && !store->writer &&
+            store_check_expiry(store, store->catalog.sealed.sequence, false) == CONCORDIA_EXPIRED)
+            status = CONCORDIA_EXPIRED;
+        if (!status)
+            status = reader(context, extent_start(&part), bytes,
+                            extent_end(&part) - extent_start(&part));
     }
-    return CONCORDIA_OK;
+    fetcher_free(&fetcher);
+    return status;
+}
+
+static void note_use(struct store *store, struct object *object)
+{
+    if (object->tenure == TENURE_CACHE || object->tenure == TENURE_READ)
+        catalog_set_tenure(&store->catalog, object, TENURE_READ);
+}
+
+void store_touch(struct store *store, const char *name)
+{
+    struct object *object;
+    pthread_mutex_lock(&store->catalog_lock);
+    if (find_object(store, name, &object) == CONCORDIA_OK)
+        note_use(store, object);
+    pthread_mutex_unlock(&store->catalog_lock);
 }
 
 int store_read(struct store *store, const char *name, uint64_t offset, uint64_t length,
                store_reader *reader, void *context)
 {
-    const struct object *object;
+    struct object *object;
     pthread_mutex_lock(&store->catalog_lock);
     int status = find_object(store, name, &object);
     if (!status && (offset > object->size || length > object->size - offset))
@@ -75,6 +92,8 @@ int store_read(struct store *store, const char *name, uint64_t offset, uint64_t 
                       length, offset, name, object->size);
     if (!status)
         status = read_object(store, object, offset, offset + length, reader, context);
+    if (!status)
+        note_use(store, object);
     pthread_mutex_unlock(&store->catalog_lock);
     return status;
 }
@@ -90,10 +109,12 @@ static int copy_names(const struct catalog *catalog, struct store_listing **list
     if (!*listing)
         return fail_memory();
     for (const struct object *object = NULL; (object = catalog_next(catalog, object));) {
+        if (object->tenure == TENURE_EVICTED)
+            continue;
         char *name = strdup(object->name);
         if (!name)
             return fail_memory();
-        (*listing)[(*count)++] = (struct store_listing){name, object->size};
+        (*listing)[(*count)++] = (struct store_listing){name, facts_of(object)};
     }
     qsort(*listing, *count, sizeof **listing, compare_names);
     return CONCORDIA_OK;
@@ -116,4 +137,39 @@ void store_listing_free(struct store_listing *listing, size_t count)
     for (size_t i = 0; i < count; i++)
         free(listing[i].name);
     free(listing);
+}
+
+int store_pin(struct store *store, const char *name)
+{
+    struct object *object;
+    pthread_mutex_lock(&store->catalog_lock);
+    int status = find_object(store, name, &object);
+    if (!status && object->tenure != TENURE_KEPT)
+        catalog_set_tenure(&store->catalog, object, TENURE_PINNED);
+    pthread_mutex_unlock(&store->catalog_lock);
+    return status;
+}
+
+void store_unpin_all(struct store *store)
+{
+    struct object *object;
+    pthread_mutex_lock(&store->catalog_lock);
+    TAILQ_FOREACH (object, &store->catalog.cache, queue)
+        if (object->tenure == TENURE_PINNED)
+            object->tenure = TENURE_CACHE;
+    pthread_mutex_unlock(&store->catalog_lock);
+}
+
+uint64_t store_object_count(struct store *store)
+{
+    pthread_mutex_lock(&store->catalog_lock);
+    uint64_t count = store->catalog.objects.count;
+    pthread_mutex_unlock(&store->catalog_lock);
+    return count;
+}
+
+/* Each takes the writer's memory, which an object with no bytes would not pay for in room. */
+uint64_t store_object_limit(const struct store *store)
+{
+    return min_u64(store->superblock.capacity / BYTES_PER_OBJECT, OBJECTS_MAX);
 }

@@ -1,124 +1,208 @@
-/* A store's life: opening it, its state, and closing it. */
+/* A store's life: opening it, and closing it. */
 #include "store/store.h"
 
-#include <stdio.h>
-#include <unistd.h>
+#include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/util.h"
 #include "store/header.h"
-#include "store/replay.h"
 
-static_assert(COUNTER_COUNT <= COUNT_OF(((struct activity *)0)->counters), "format");
+/* A reader starts again if the writer replaces the journal under it. */
+#define READ_TRIES 8
 
-static int create_and_open(struct medium *medium, const char *path, const char *identity,
-                           uint64_t capacity)
+static int open_medium(struct medium *medium, const struct store_request *request)
 {
-    medium_close(medium);
-    int status = header_create(path, identity, capacity);
-    return status ? status : medium_open(medium, path, true);
+    if (!request->medium)
+        return medium_open(medium, request->path,
+                           request->mode >= STORE_MAINTAIN ? MEDIUM_WRITE : MEDIUM_READ);
+    *medium = *request->medium;
+    medium->path = strdup(request->path);
+    return medium->path ? CONCORDIA_OK : fail_memory();
 }
 
-static int open_medium(struct medium *medium, const char *path, const char *identity,
-                       uint64_t capacity, enum store_mode mode)
+static int create_file(struct medium *medium, const struct store_request *request)
 {
-    int status = medium_open(medium, path, mode != STORE_READ);
-    if (status == CONCORDIA_NOT_FOUND && mode != STORE_READ)
-        return create_and_open(medium, path, identity, capacity);
-    if (status || mode == STORE_READ)
-        return status;
-
-    if (!header_has_magic(medium))
-        return fail(CONCORDIA_INVALID, "%s is not a Concordia store, and is left as it is", path);
-    if (mode != STORE_WRITE_FRESH)
-        return CONCORDIA_OK;
-    status = header_check_capacity(capacity);
-    if (status)
-        return status;
-    if (unlink(path) != 0)
-        return fail_errno("cannot replace the store %s", path);
-    return create_and_open(medium, path, identity, capacity);
+    medium_close(medium, false);
+    int status = header_create_file(request->path, request->identity, request->capacity);
+    return status ? status : open_medium(medium, request);
 }
 
-static int load(struct store *store, const char *identity)
+static int open_or_create(struct medium *medium, const struct store_request *request)
+{
+    int status = open_medium(medium, request);
+    if (status == CONCORDIA_NOT_FOUND && request->mode >= STORE_WRITE)
+        return create_file(medium, request);
+    if (status || request->mode < STORE_WRITE)
+        return status;
+
+    status = header_check_magic(medium);
+    bool foreign = status == CONCORDIA_NOT_FOUND;
+    if (!foreign && (status || request->mode != STORE_WRITE_FRESH))
+        return status;
+    if (medium->traits.is_device)
+        return header_create_on_device(medium, request->identity, request->capacity,
+                                       request->overwrite);
+    if (foreign)
+        return fail(CONCORDIA_INVALID, "%s is not a Concordia store, and is left as it is",
+                    request->path);
+    status = header_check_capacity(request->capacity);
+    if (!status)
+        status = medium_remove(request->path);
+    return status ? status : create_file(medium, request);
+}
+
+static int read_header(struct store *store, const struct store_request *request)
 {
     int status = header_read_superblock(&store->medium, &store->superblock);
     if (status)
         return status;
-    if (identity && strcmp(identity, store->superblock.identity) != 0)
+    if (request->identity && strcmp(request->identity, store->superblock.identity) != 0)
         return fail(CONCORDIA_IDENTITY, "the store %s has the identity \"%s\", not \"%s\"",
-                    store->medium.path, store->superblock.identity, identity);
-    status = space_init(&store->space, &store->superblock);
-    if (!status)
-        status = header_read_anchor(&store->medium, &store->superblock, &store->anchor);
-    if (!status)
-        status = replay_all(&store->journal, &store->anchor, &store->catalog, &store->sealed_tail);
-    return status;
+                    request->path, store->superblock.identity, request->identity);
+    status = header_read_anchors(&store->medium, &store->superblock, 1, &store->anchor);
+    if (!status && request->mode < STORE_MAINTAIN)
+        hold_take(&store->medium, request->epoch ? store->anchor.floor : store->anchor.durable);
+    return status ? status : catalog_init(&store->catalog, &store->superblock);
 }
 
-static void begin_writing(struct store *store)
-{
-    struct header *header = header_of(&store->medium);
-    space_begin_writing(&store->space, header);
-    store->tail = store->sealed_tail;
-    store->writer = true;
-
-    /* The last writer may have died between a commit record and its mark. We build on that epoch.
-     */
-    if (store->anchor.durable_records < store->tail.records) {
-        store->anchor.durable_records = store->tail.records;
-        header_write_anchor(&store->medium, &store->superblock, &store->anchor);
-    }
-
-    const struct commit_body *sealed = &store->catalog.sealed;
-    uint64_t initial[COUNTER_COUNT] = {
-        [COUNTER_OPENED_AT_NS] = clock_now(),   [COUNTER_OPENED_EPOCH] = sealed->epoch,
-        [COUNTER_OPENED_STEP] = sealed->step,   [COUNTER_COMMITTED_STEP] = sealed->step,
-        [COUNTER_SEALED_EPOCH] = sealed->epoch, [COUNTER_SEALED_STEP] = sealed->step};
-    store->counters = header->activity.counters;
-    for (size_t i = 0; i < COUNT_OF(header->activity.counters); i++)
-        store->counters[i] = i < COUNTER_COUNT ? initial[i] : 0;
-    header->activity.pause_request = header->activity.pause_answer = 0;
-    store_set_opaque_reason(store, "");
-    /* Last, since an observer takes the counters for ours from here on. */
-    header->activity.pid = (uint64_t)getpid();
-    store->created = header->activity.generation++ == 0;
-}
-
-int store_open(const char *path, const char *identity, uint64_t capacity, enum store_mode mode,
-               struct store **opened)
+int store_attach(const struct store_request *request, struct store **attached)
 {
     struct store *store = calloc(1, sizeof *store);
     if (!store)
         return fail_memory();
+    pthread_mutex_init(&store->journal_lock, NULL);
     pthread_mutex_init(&store->catalog_lock, NULL);
-    store->journal = (struct journal){&store->medium, &store->superblock, &store->space};
-    store->counters = store->reader_counters;
+    pthread_mutex_init(&store->reason_lock, NULL);
+    cleaner_init(&store->cleaner, request->hold_ms * NS_PER_MS);
+    store->activity = &store->unshared;
 
-    int status = open_medium(&store->medium, path, identity, capacity, mode);
+    int status = open_or_create(&store->medium, request);
     if (!status)
-        status = load(store, identity);
-    if (status) {
+        status = read_header(store, request);
+    if (status)
         store_close(store, true);
-        return status;
+    else
+        *attached = store;
+    return status;
+}
+
+int store_check_expiry(struct store *store, uint64_t sequence, bool of_journal)
+{
+    struct anchor now = store->anchor;
+    struct superblock superblock = store->superblock;
+    int status = medium_read(&store->medium, 0, &superblock, sizeof superblock);
+    bool replaced = superblock.store_id != store->superblock.store_id;
+    if (!status && !replaced)
+        status = header_read_anchors(&store->medium, &store->superblock, 1, &now);
+    if (replaced || now.floor > max_u64(sequence, store->anchor.floor) ||
+        (of_journal && now.journal_seed != store->anchor.journal_seed))
+        return fail(CONCORDIA_EXPIRED,
+                    "the writer of %s has reused room that this reader still needed; read it "
+                    "again, or give the writer a longer CONCORDIA_HOLD_MS",
+                    store->medium.path);
+    return status;
+}
+
+int store_fail_forgotten(const struct store *store, uint64_t epoch)
+{
+    return fail(CONCORDIA_EXPIRED,
+                "the store %s no longer has epoch %" PRIu64 "; its oldest is %" PRIu64,
+                store->medium.path, epoch, store->oldest_epoch);
+}
+
+static int check_epoch(const struct store *store, uint64_t epoch)
+{
+    const struct seal *sealed = &store->catalog.sealed;
+    if (epoch == 0 || (sealed->epoch == epoch && sealed->sequence >= store->anchor.floor))
+        return CONCORDIA_OK;
+    if (epoch < store->oldest_epoch)
+        return store_fail_forgotten(store, epoch);
+    return fail(CONCORDIA_INVALID, "the store %s has no epoch %" PRIu64 "; its newest is %" PRIu64,
+                store->medium.path, epoch, sealed->epoch);
+}
+
+static int begin_reading(struct store *store, const struct store_request *request)
+{
+    int status = store_load(store, request->epoch ? request->epoch : UINT64_MAX, UINT64_MAX);
+    if (!status)
+        hold_take(&store->medium, store->catalog.sealed.sequence);
+    int expiry = store_check_expiry(store, store->catalog.sealed.sequence, true);
+    return expiry ? expiry : status;
+}
+
+/* A killed writer's last records and anchor are visible, but may be no further than a cache. */
+static int secure_inheritance(struct store *store)
+{
+    const struct chain *chain = &store->journal.chain;
+    const struct seal *sealed = &store->catalog.sealed;
+    for (size_t i = 0; i < chain->count && sealed->sequence > store->anchor.durable; i++)
+        medium_flush(&store->medium, segment_offset(&store->superblock, chain->segments[i]),
+                     i + 1 < chain->count ? segment_bytes(&store->superblock) : chain->offset);
+    medium_flush(&store->medium, 0, offsetof(struct header, activity));
+    store->anchor.durable = sealed->sequence;
+    store->anchor.durable_epoch = sealed->epoch;
+    return store_persist_anchor(store);
+}
+
+static int begin_writing(struct store *store, const struct store_request *request)
+{
+    int status = store_load(store, UINT64_MAX, UINT64_MAX);
+    if (!status)
+        status = secure_inheritance(store);
+    if (!status)
+        status = store_offer_space(store);
+    if (!status && request->keep)
+        status = floor_keep(store, max_u64(request->keep, store->oldest_epoch));
+    /* Maintenance leaves the last program's counters for whoever wants to know how it ended. */
+    if (!status && request->mode != STORE_MAINTAIN)
+        status = activity_begin(store);
+    store->writer = !status;
+    /* It comes from another medium, and to go on here would write a sealed sector again. */
+    if (!status && store->journal.chain.offset % store->medium.sector != 0)
+        status = rewrite_in_full(store);
+    return status;
+}
+
+int store_open(const struct store_request *request, struct store **opened)
+{
+    for (int try = 1;; try++) {
+        struct store *store;
+        int status = store_attach(request, &store);
+        if (status)
+            return status;
+        status = request->mode >= STORE_MAINTAIN ? begin_writing(store, request)
+                                                 : begin_reading(store, request);
+        bool overtaken = status == CONCORDIA_EXPIRED;
+        if (!status)
+            status = check_epoch(store, request->epoch);
+        if (!status) {
+            *opened = store;
+            return CONCORDIA_OK;
+        }
+        store_close(store, true);
+        if (!overtaken || try == READ_TRIES)
+            return status;
     }
-    if (mode != STORE_READ)
-        begin_writing(store);
-    *opened = store;
-    return CONCORDIA_OK;
 }
 
 void store_close(struct store *store, bool quiet)
 {
-    if (!quiet)
-        store->medium.base =
-            NULL; /* left mapped, so that a late write lands where it was meant to */
-    else if (store->writer)
+    cleaner_stop(store);
+    if (store->writer && !store->medium.error) {
+        store_publish(store);
+        medium_barrier(&store->medium); /* for the mark; the epochs are durable already */
+    }
+    if (quiet)
         leases_end(&store->space.leases);
-    catalog_clear(&store->catalog);
+    if (store->medium.path)
+        hold_drop(&store->medium);
+    catalog_free(&store->catalog);
     space_destroy(&store->space);
-    medium_close(&store->medium);
+    records_free(&store->outgoing);
+    records_free(&store->batch.records);
+    free(store->batch.placed);
+    free(store->journal.chain.segments);
+    medium_close(&store->medium, !quiet);
     free(store);
 }
 
@@ -128,24 +212,4 @@ int store_check_catalog(const struct store *store)
         return fail(CONCORDIA_SYSTEM, "the index of the store %s is lost; open it again",
                     store->medium.path);
     return CONCORDIA_OK;
-}
-
-void store_set_opaque_reason(struct store *store, const char *reason)
-{
-    snprintf(header_of(&store->medium)->activity.opaque_reason, OPAQUE_REASON_BYTES, "%s", reason);
-}
-
-int store_counter(struct store *store, const char *name, uint64_t *value)
-{
-    static const char *const names[] = {
-#define X(id, name, meaning) name,
-        STORE_COUNTERS(X)
-#undef X
-    };
-    for (size_t i = 0; i < COUNTER_COUNT; i++)
-        if (strcmp(name, names[i]) == 0) {
-            *value = store->counters[i];
-            return CONCORDIA_OK;
-        }
-    return fail(CONCORDIA_NOT_FOUND, "there is no counter \"%s\"", name);
 }

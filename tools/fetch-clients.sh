@@ -1,6 +1,6 @@
 #!/bin/sh
-# Gives the tests the Python libraries that they run under the preload library. If those cannot be
-# fetched they report a skip. Run it from the top folder.
+# Gives the tests the Python libraries that they run under the preload library, or read
+# ckptctl's output with. If those cannot be fetched they report a skip. Run it from the top folder.
 set -eu
 . tools/need.sh
 
@@ -9,4 +9,4 @@ case $(awk '$2 == "CUDA_VERSION" { print $3 }' "$(tools/find-cuda.sh build)/incl
 12*) bindings=cuda-bindings==12.9.4 ;;
 *) bindings=cuda-bindings==13.0.3 ;;
 esac
-(need_wheels tinygrad==0.14.0 numpy "$bindings") || true
+(need_wheels tinygrad==0.14.0 numpy prometheus-client "$bindings") || true

@@ -78,7 +78,7 @@ static void remove_unnamed_stores(int exit_status, void *unused)
     is_on = false;
     for (size_t i = 0; i < slot_count; i++)
         if (slots[i].is_ours)
-            unlink(slots[i].path);
+            medium_remove(slots[i].path);
     pthread_mutex_unlock(&lock);
 }
 
@@ -273,7 +273,7 @@ void automatic_stand_down(void)
     is_on = false;
     for (size_t i = 0; i < slot_count; i++) {
         if (slots[i].mirror)
-            unlink(slots[i].path);
+            medium_remove(slots[i].path);
         slots[i].is_ours = false;
         vacate(&slots[i]);
     }

@@ -1,7 +1,6 @@
 #include "interpose/automatic/mirror.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "interpose/memory/allocations.h"
@@ -126,7 +125,7 @@ int mirror_open(const struct context *context, const char *path, struct mirror *
     if (status) {
         char cause[ERROR_MESSAGE_MAX];
         snprintf(cause, sizeof cause, "%s", error_message());
-        unlink(path);
+        medium_remove(path);
         mirror_close(mirror);
         return fail(status, "%s", cause);
     }

@@ -12,7 +12,7 @@ ckptctl_test_deps = [support_dep, base_dep, jansson_dep, concordia_dep,
 ckptctl_harness = static_library('harness', 'harness.c', dependencies: ckptctl_test_deps)
 ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe]
 
-foreach name : ['usage', 'run', 'reports', 'drill', 'demo']
+foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'demo']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: ckptctl_harness, dependencies: ckptctl_test_deps),
@@ -22,3 +22,7 @@ endforeach
 test('moved', find_program('test_moved.sh'),
   args: [meson.project_build_root(), get_option('prefix') / get_option('bindir')],
   depends: ckptctl_parts, env: test_env, suite: 'ckptctl', timeout: 600)
+
+test('formats', find_program('test_formats.sh'),
+  args: [ckptctl_exe, executable('put', 'put.c', dependencies: concordia_dep)],
+  workdir: meson.project_source_root(), suite: 'ckptctl', timeout: 600)

@@ -1,6 +1,7 @@
 /* ckptctl drill: that it passes what resumes, and above all that it fails what does not. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -47,7 +48,17 @@ static void assert_at_most_one_step_lost(json_t *report)
 START_TEST(the_example_engine_survives_every_kind_of_fault)
 {
     unsetenv("LD_LIBRARY_PATH");
-    json_t *report = passing(ckptctl("drill", "--softgpu", "--kills", "8", "--json"));
+    static const char *const media[] = {"memory", "pmem", "disk"};
+    if (_i == 1)
+        setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1);
+    const char *folder = _i == 2 ? scratch_disk_path("a folder") : scratch_path("a folder");
+    if (!folder)
+        return;
+    ck_assert_int_eq(mkdir(folder, 0700), 0);
+    json_t *report =
+        passing(ckptctl("drill", "--softgpu", "--kills", "8", "--folder", folder, "--json"));
+    ck_assert_int_eq(rmdir(folder), 0);
+    ck_assert_str_eq(text_field(report, "medium"), media[_i]);
     const char *const *kinds = WORDS("kill", "kill-commit", "kill-restore", "device-error", "hang");
     for (; *kinds; kinds++)
         ck_assert_msg(faults_with(report, "kind", *kinds) > 0, "no %s was delivered", *kinds);
@@ -254,7 +265,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("drill");
     TCase *tests = test_case(suite, "engine");
-    tcase_add_test(tests, the_example_engine_survives_every_kind_of_fault);
+    tcase_add_loop_test(tests, the_example_engine_survives_every_kind_of_fault, 0, 3);
     tcase_add_test(tests, softgpu_is_never_taken_for_a_gpu);
     tests = test_case(suite, "passes");
     tcase_add_test(tests, more_faults_than_steps_take_more_rounds);

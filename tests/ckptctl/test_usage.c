@@ -6,10 +6,18 @@
 #include "store/counters.h"
 #include "tests/ckptctl/harness.h"
 
-#define MANUAL SOURCE_ROOT "/docs/operations.md"
+/* Its pages, as one text. */
+static const char *manual(void)
+{
+    static char text[2 * CAPTURED_MAX];
+    int length = snprintf(text, sizeof text, "%s", file_text(SOURCE_ROOT "/docs/operations.md"));
+    snprintf(text + length, sizeof text - length, "%s", file_text(SOURCE_ROOT "/docs/stores.md"));
+    return text;
+}
 
-static const char *const commands[] = {"run",    "drill",   "status", "pause",
-                                       "resume", "kernels", "doctor"};
+static const char *const commands[] = {"run",    "drill",  "status",  "ls",      "log",
+                                       "verify", "dump",   "rm",      "compact", "metrics",
+                                       "pause",  "resume", "kernels", "doctor",  "bench"};
 
 START_TEST(prints_its_version)
 {
@@ -28,14 +36,14 @@ START_TEST(every_command_has_help_whose_options_are_in_the_manual)
     for (const char *line = result->out; (line = strstr(line, "\n  --")); line++) {
         char option[32];
         ck_assert_int_eq(sscanf(line, "%31s", option), 1);
-        assert_contains(file_text(MANUAL), option);
+        assert_contains(manual(), option);
     }
 }
 END_TEST
 
 START_TEST(the_manual_has_every_counter_and_variable)
 {
-#define X(id, name, meaning) assert_contains(file_text(MANUAL), "`" name "`");
+#define X(id, name, meaning) assert_contains(manual(), "`" name "`");
     STORE_COUNTERS(X)
 #undef X
     char *settings = strdup(file_text(SOURCE_ROOT "/base/settings.h"));
@@ -43,7 +51,7 @@ START_TEST(the_manual_has_every_counter_and_variable)
     for (const char *at = settings; (at = strstr(at, "/* CONCORDIA_")); at++, variables++) {
         char name[32];
         ck_assert_int_eq(sscanf(at, "/* %31[A-Z_]", name), 1);
-        assert_contains(file_text(MANUAL), name);
+        assert_contains(manual(), name);
     }
     ck_assert_int_ge(variables, 10);
     free(settings);
@@ -79,6 +87,15 @@ static const struct {
     {{CKPTCTL, "drill", "--show", "--json"}, "both need standard output"},
     {{CKPTCTL, "status"}, "status needs the path of a store"},
     {{CKPTCTL, "status", "a", "b"}, "unexpected argument \"b\""},
+    {{CKPTCTL, "status", "--count", "1", "a"}, "are for --watch"},
+    {{CKPTCTL, "ls", "--epoch", "0", "a"}, "--epoch is \"0\""},
+    {{CKPTCTL, "rm", "a"}, "and the name of an object"},
+    {{CKPTCTL, "dump", "a", "b", "c"}, "unexpected argument \"c\""},
+    {{CKPTCTL, "dump", "--dtype", "complex", "a", "b"}, "or bfloat16"},
+    {{CKPTCTL, "dump", "--shape", "-1,-1", "a", "b"}, "of which one may be -1"},
+    {{"env", "CONCORDIA_HOLD_MS=long", CKPTCTL, "compact", "a"}, "CONCORDIA_HOLD_MS is \"long\""},
+    {{"env", "CONCORDIA_SIZE=4k", CKPTCTL, "run", "true"}, "CONCORDIA_SIZE is \"4k\""},
+    {{CKPTCTL, "bench", "--only", "gpu"}, "churn or open"},
     {{CKPTCTL, "doctor", "who"}, "unexpected argument \"who\""},
 };
 

@@ -1,9 +1,13 @@
 host_fixture = static_library('host_fixture', 'fixture.c', dependencies: [support_dep, runtime_dep])
 core_deps = [support_dep, runtime_dep, declare_dependency(link_with: host_fixture)]
 
+# What `make tsan` builds, and runs as the suite `threads`.
+threaded_tests = []
 foreach name : ['arguments', 'base', 'damage', 'objects', 'ring', 'writers']
-  test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: core_deps),
-    env: test_env, suite: 'core', timeout: 600)
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: core_deps)
+  is_threaded = name in ['objects', 'ring']
+  test(name, program, env: test_env, suite: is_threaded ? ['core', 'threads'] : 'core', timeout: 600)
+  threaded_tests += is_threaded ? program : []
 endforeach
 
 nvdisasm = find_program('nvdisasm', required: false,

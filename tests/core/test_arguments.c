@@ -58,7 +58,7 @@ START_TEST(options)
     INVALID(try_open(bad), "flags");
     bad = good, bad.capacity = 4096;
     INVALID(try_open(bad), "from 1.0 MiB");
-    bad.capacity = 40000 * GIB;
+    bad.capacity = 30000 * GIB;
     FAILS(try_open(bad), CONCORDIA_FULL, "is free");
     ck_assert_int_ne(access(good.path, F_OK), 0);
 

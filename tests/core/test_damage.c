@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "store/format.h"
+#include "store/journal.h"
 #include "tests/core/fixture.h"
 
 #define EPOCHS 3
@@ -98,7 +98,7 @@ END_TEST
 START_TEST(either_anchor_is_enough)
 {
     make_store(EPOCHS);
-    header->anchor_pages[_i].anchor.durable_records ^= 64;
+    header->anchor_pages[_i].anchor.durable ^= 64;
     expect_epoch(EPOCHS);
     header->anchor_pages[!_i].anchor.serial ^= 2;
     expect_refusal(CONCORDIA_DAMAGED, "both anchors");
@@ -156,8 +156,7 @@ START_TEST(a_stale_commit_does_not_rejoin_the_chain)
 {
     static unsigned char before[sizeof(struct header)], stale[64];
     make_store(EPOCHS - 1);
-    size_t start = journal_end(),
-           commit_bytes = sizeof(struct record_header) + sizeof(struct commit_body);
+    size_t start = journal_end(), commit_bytes = sizeof(struct record_header) + sizeof(struct seal);
     memcpy(before, arena, sizeof before);
     append_epoch(EPOCHS);
     size_t commit = journal_end() - commit_bytes;
@@ -173,19 +172,30 @@ START_TEST(a_stale_commit_does_not_rejoin_the_chain)
 }
 END_TEST
 
-/* A record of a type from a later release, after the last commit. */
+static struct record_header *add_record(struct record_header *last, struct record_header record,
+                                        const void *body)
+{
+    struct record_header *added = (void *)((char *)last + last->length);
+    *added = record;
+    memcpy(added + 1, body, record.length - sizeof record);
+    added->checksum = record_checksum(added, last->checksum);
+    return added;
+}
+
+/* A record of a type from a later release, in an amendment. */
 START_TEST(an_unknown_record_is_skipped_only_if_it_says_so)
 {
     make_store(EPOCHS - 1);
-    size_t end = journal_end();
-    const struct record_header *commit =
-        (const void *)(arena + end - sizeof(struct commit_body) - sizeof *commit);
-    struct record_header *later = (void *)(arena + end);
-    *later = (struct record_header){.length = sizeof *later,
-                                    .type = 200,
-                                    .flags = RECORD_STANDS_ALONE | (_i ? RECORD_SKIPPABLE : 0)};
-    later->checksum =
-        hash64(&later->length, sizeof *later - sizeof later->checksum, commit->checksum);
+    struct seal seal = *(struct seal *)(arena + journal_end() - sizeof seal);
+    struct record_header *later =
+        add_record((void *)(arena + journal_end() - sizeof seal - sizeof *later),
+                   (struct record_header){
+                       .length = sizeof *later, .type = 200, .flags = _i ? RECORD_SKIPPABLE : 0},
+                   "");
+    seal.sequence++;
+    add_record(later,
+               (struct record_header){.length = sizeof *later + sizeof seal, .type = RECORD_SEAL},
+               &seal);
     if (_i) {
         append_epoch(EPOCHS);
         expect_epoch(EPOCHS);

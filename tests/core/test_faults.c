@@ -95,6 +95,7 @@ START_TEST(a_scan_that_outgrows_its_grant_says_what_it_needs_and_gets_it)
     concordia_ticket ticket;
     gpu_start(executors[_i % 2]);
     subject_open(_i / 2 ? CONCORDIA_TRACK_SHADOW : CONCORDIA_TRACK_HASHED, 1024, 3 * MIB);
+    OK(concordia_keep(subject.store, 1)); /* so that no room comes back */
     subject_fill(stream, 100, 900, 1);
     OK(subject_commit(&ticket));
     expect_void_and_acknowledge(ticket, "needs 903.5 KiB");
@@ -108,6 +109,24 @@ START_TEST(a_scan_that_outgrows_its_grant_says_what_it_needs_and_gets_it)
     expect_void_and_acknowledge(ticket, "needs 1.0 MiB");
     FAILS(subject_commit(NULL), CONCORDIA_FULL, "the store is full");
     OK(concordia_acknowledge(subject.store, NULL));
+    subject_close();
+}
+END_TEST
+
+/* The device writes into segments that the cleaner has emptied, while it empties others. */
+START_TEST(a_small_store_takes_a_device_region_for_ever)
+{
+    uint64_t seed = 1;
+    gpu_start(executors[_i % 2]);
+    subject_open(_i / 2 ? CONCORDIA_TRACK_HASHED : CONCORDIA_TRACK_DECLARED, 256, MIB);
+    while (counter(subject.store, "payload_bytes") < 3 * MIB ||
+           !counter(subject.store, "moved_bytes")) {
+        for (int i = 0; i < 6; i++)
+            subject_fill(stream, test_random(&seed) % 250, 6, (unsigned char)test_random(&seed));
+        while (subject_seal() != CONCORDIA_OK)
+            OK(concordia_acknowledge(subject.store, NULL));
+        subject_expect();
+    }
     subject_close();
 }
 END_TEST
@@ -343,6 +362,7 @@ Suite *test_suite(void)
                         CONCORDIA_TRACK_DECLARED, CONCORDIA_TRACK_SHADOW + 1);
     tcase_add_loop_test(tests, a_step_whose_kernel_faulted_is_not_sealed, 0, 2);
     tcase_add_loop_test(tests, a_scan_that_outgrows_its_grant_says_what_it_needs_and_gets_it, 0, 4);
+    tcase_add_loop_test(tests, a_small_store_takes_a_device_region_for_ever, 0, 4);
     tcase_add_loop_test(tests, a_device_mark_beyond_the_region_voids_the_epoch, 0, 2);
     tcase_add_loop_test(tests, too_many_commits_in_flight_are_refused_without_waiting, 0, 2);
     tcase_add_test(tests, bad_device_arguments_are_refused_before_a_kernel_can_fault);

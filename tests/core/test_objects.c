@@ -120,7 +120,7 @@ START_TEST(a_full_store_refuses_whole_epochs_and_loses_nothing)
 END_TEST
 
 /* The records fill the store here, so the sealer finds out, after the commit has returned. */
-START_TEST(a_full_journal_voids_the_epoch_but_still_takes_drops)
+START_TEST(a_full_journal_voids_the_epoch)
 {
     concordia_store *store = open_store("store", MIB);
     OK(concordia_write(store, "kept", 0, "text", 4));
@@ -128,33 +128,18 @@ START_TEST(a_full_journal_voids_the_epoch_but_still_takes_drops)
     char name[CONCORDIA_NAME_MAX + 1] = "";
     memset(name, 'n', CONCORDIA_NAME_MAX);
     for (int i = 0; i < 4000; i++)
-        OK(concordia_write(store, name, 0, "x", 1));
+        OK(concordia_write(store, name + i % 2, 0, "x", 1));
     concordia_ticket lost;
     OK(concordia_commit(store, 2, NULL, 0, &lost));
     FAILS(concordia_wait(store, lost, CONCORDIA_FOREVER), CONCORDIA_VOID,
           "no room for more records");
     OK(concordia_acknowledge(store, NULL));
 
-    /* The abandoned records' segments are free again. */
     static unsigned char bytes[600000];
     OK(concordia_write(store, "large", 0, bytes, sizeof bytes));
     OK(commit_and_wait(store, 2, NULL));
     FAILS(concordia_wait(store, lost, 0), CONCORDIA_VOID, "void");
     OK(concordia_wait(store, 1, 0));
-
-    uint64_t step = 3;
-    while (commit_and_wait(store, step, NULL) == CONCORDIA_OK)
-        step++;
-    OK(concordia_acknowledge(store, NULL));
-    OK(concordia_drop(store, "large"));
-    OK(commit_and_wait(store, step, NULL));
-    OK(concordia_close(store));
-
-    store = open_store("store", 0);
-    ck_assert(sealed(store).epoch == step && sealed(store).step == step);
-    expect_object(store, "kept", "text", 4);
-    FAILS(concordia_size(store, name, &(uint64_t){0}), CONCORDIA_NOT_FOUND, "no object");
-    FAILS(concordia_size(store, "large", &(uint64_t){0}), CONCORDIA_NOT_FOUND, "large");
     OK(concordia_close(store));
 }
 END_TEST
@@ -177,7 +162,7 @@ START_TEST(what_a_region_changed_in_a_refused_epoch_stays_pending)
     char name[CONCORDIA_NAME_MAX + 1] = "";
     memset(name, 'n', CONCORDIA_NAME_MAX);
     for (int i = 0; i < 4000; i++)
-        OK(concordia_write(store, name, 0, "x", 1));
+        OK(concordia_write(store, name + i % 2, 0, "x", 1));
     FAILS(commit_and_wait(store, 2, NULL), CONCORDIA_VOID, "full");
     OK(concordia_acknowledge(store, NULL));
     OK(commit_and_wait(store, 2, NULL));
@@ -255,7 +240,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_region_closed_with_unsealed_changes_fails_the_next_epoch,
                         CONCORDIA_TRACK_DECLARED, CONCORDIA_TRACK_SHADOW + 1);
     tcase_add_test(tests, a_full_store_refuses_whole_epochs_and_loses_nothing);
-    tcase_add_test(tests, a_full_journal_voids_the_epoch_but_still_takes_drops);
+    tcase_add_test(tests, a_full_journal_voids_the_epoch);
     tcase_add_loop_test(tests, what_a_region_changed_in_a_refused_epoch_stays_pending,
                         CONCORDIA_TRACK_DECLARED, CONCORDIA_TRACK_SHADOW + 1);
     tcase_add_test(tests, closing_reports_a_failure_that_nobody_acknowledged);

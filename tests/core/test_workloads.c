@@ -240,10 +240,9 @@ static void apply_record(struct contents *contents, const struct store *store,
                          const struct record *record)
 {
     size_t which = 0;
-    while (strlen(subjects[which].name) != record->header.name_length ||
-           memcmp(subjects[which].name, record->name, record->header.name_length) != 0)
+    while (strcmp(subjects[which].name, record->name) != 0)
         ck_assert_uint_lt(++which, SUBJECTS);
-    if (record->header.type == RECORD_TRUNCATE) {
+    if (record->header->type == RECORD_TRUNCATE) {
         contents->sizes[which] = *(const uint64_t *)record->body;
         memset(contents->bytes[which] + contents->sizes[which], 0, ZONE - contents->sizes[which]);
         return;
@@ -262,14 +261,19 @@ static void digest_journal(const char *name, uint64_t digests[STEPS])
     static struct contents contents;
     memset(&contents, 0, sizeof contents);
     struct store *store;
-    OK(store_open(scratch_path(name), IDENTITY, 0, STORE_READ, &store));
+    OK(store_open(&(struct store_request){scratch_path(name), .mode = STORE_READ}, &store));
     ck_assert_uint_eq(store_sealed(store).epoch, STEPS);
-    struct journal_cursor at = {.seed = store->anchor.journal_seed};
-    for (struct record record; journal_next(&store->journal, &at, &record);)
-        if (record.header.type == RECORD_COMMIT)
-            *digests++ = hash64(&contents, sizeof contents, 0);
-        else if (record.header.name_length)
-            apply_record(&contents, store, &record);
+    ck_assert_uint_eq(store->anchor.floor, 0);
+    struct journal_reader reader;
+    reader_begin(&reader, &store->medium, &store->superblock, &store->anchor);
+    while (reader_next(&reader)) {
+        struct record record;
+        for (size_t at = 0; records_next(&reader.group, &at, &record);)
+            if (*record.name)
+                apply_record(&contents, store, &record);
+        *digests++ = hash64(&contents, sizeof contents, 0);
+    }
+    reader_free(&reader);
     store_close(store, true);
 }
 

@@ -51,7 +51,8 @@ START_TEST(a_second_writer_is_refused_and_a_reader_is_not)
     struct store_summary summary;
     OK(store_inspect(scratch_path("store"), &summary));
     ck_assert(summary.activity.writer_alive && summary.activity.writer_pid == getpid());
-    ck_assert(summary.sealed.epoch == 2 && summary.live_bytes == 4 && summary.in_memory);
+    ck_assert(summary.sealed.epoch == 2 && summary.live_bytes == 4 &&
+              summary.activity.medium.kind == MEDIUM_MEMORY);
     OK(concordia_close(store));
     OK(store_peek(scratch_path("store"), &summary.activity));
     ck_assert(!summary.activity.writer_alive && summary.activity.counters[COUNTER_SEALED] == 2);
@@ -83,11 +84,12 @@ START_TEST(leases_hold_until_their_writer_is_gone)
     ck_assert_int_eq(pipe(ready), 0);
     struct store *store;
     struct grant grant;
+    struct store_request request = {scratch_path("store"), STORE_WRITE, IDENTITY, .capacity = MIB};
     int child = fork();
     if (child == 0) {
         /* Unlocked but alive, like a process whose GPU has yet to be stopped. */
-        OK(store_open(scratch_path("store"), IDENTITY, MIB, STORE_WRITE, &store));
-        OK(space_grant(&store->space, 600 * KIB, 0, &grant));
+        OK(store_open(&request, &store));
+        OK(store_grant(store, 600 * KIB, 0, &grant));
         store_close(store, false);
         close(ready[1]);
         pause();
@@ -95,12 +97,12 @@ START_TEST(leases_hold_until_their_writer_is_gone)
     close(ready[1]);
     ck_assert_int_eq(read(ready[0], &(char){0}, 1), 0);
 
-    OK(store_open(scratch_path("store"), IDENTITY, 0, STORE_WRITE, &store));
-    FAILS(space_grant(&store->space, 600 * KIB, 0, &grant), CONCORDIA_FULL, "full");
+    OK(store_open(&request, &store));
+    FAILS(store_grant(store, 600 * KIB, 0, &grant), CONCORDIA_FULL, "full");
     kill(child, SIGKILL);
     ck_assert_int_eq(reap(child), -SIGKILL);
-    OK(space_grant(&store->space, 600 * KIB, 0, &grant));
-    grant_free(&grant);
+    OK(store_grant(store, 600 * KIB, 0, &grant));
+    store_release(store, &grant, true);
     store_close(store, true);
 }
 END_TEST

@@ -95,7 +95,8 @@ static void open_store(const char *executor)
     CU(cuMemAlloc(&sum, BYTES));
     CU(cuMemsetD8Async(sum, 0, BYTES, stream));
 
-    struct concordia_options options = {sizeof options, scratch_path("store"), "test", 16 * MIB, 0};
+    struct concordia_options options = {sizeof options, scratch_path("store"), "test",
+                                        .capacity = 16 * MIB};
     concordia_address base = sum;
     struct concordia_view view = {.struct_size = sizeof view,
                                   .memory = CONCORDIA_MEMORY_DEVICE,

@@ -13,6 +13,12 @@ TCase *test_case(Suite *suite, const char *name);
 /* A path in a tmpfs folder that is removed when the program ends. Unique to this test and name. */
 const char *scratch_path(const char *name);
 
+/* The same on a disk. NULL, with a visible skip, if there is none. */
+const char *scratch_disk_path(const char *name);
+
+/* How many seeds a seeded test tries: TEST_ROUNDS, or 1. */
+unsigned test_rounds(void);
+
 /* Says on the test log that something could not be tested here, and why. */
 void test_skip(const char *reason);
 

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "store/inspect.h"
 #include "tools/ckptctl/output.h"
 
 #define HELP_COLUMN 24
@@ -34,10 +33,14 @@ static bool read_positive(const char *text, void *value)
     return read_count(text, value) && *(uint64_t *)value > 0;
 }
 
+static bool read_bytes(const char *text, void *value)
+{
+    return parse_size(text, value);
+}
+
 static bool read_size(const char *text, void *value)
 {
-    return parse_size(text, value) && *(uint64_t *)value >= STORE_MIN_CAPACITY &&
-           *(uint64_t *)value <= STORE_MAX_CAPACITY;
+    return parse_store_size(text, value);
 }
 
 static bool read_seconds(const char *text, void *value)
@@ -54,8 +57,8 @@ const struct value_type switch_type = {NULL, "given without a value", read_switc
 const struct value_type path_type = {"PATH", "a path", read_path};
 const struct value_type count_type = {"N", "a whole number", read_count};
 const struct value_type positive_type = {"N", "a whole number, 1 or more", read_positive};
-const struct value_type size_type = {"SIZE", "a size of 1M or more, up to 48T, such as 512M or 4G",
-                                     read_size};
+const struct value_type size_type = {"SIZE", STORE_SIZE_WANTED, read_size};
+const struct value_type bytes_type = {"SIZE", "a size such as 4096 or 1.5M", read_bytes};
 const struct value_type seconds_type = {"S", "seconds, such as 30 or 0.5", read_seconds};
 
 static void print_option(const char *name, const char *placeholder, const char *help)
@@ -74,6 +77,8 @@ static int print_help(const struct command *command)
         [OPERANDS_NONE] = "",
         [OPERANDS_STORE] = " STORE",
         [OPERANDS_FILE] = " FILE",
+        [OPERANDS_OBJECT] = " STORE NAME",
+        [OPERANDS_OBJECTS] = " STORE NAME...",
         [OPERANDS_PROGRAM] = " -- COMMAND...",
         [OPERANDS_PROGRAM_OPTIONAL] = " [-- COMMAND...]",
     };
@@ -120,14 +125,18 @@ static int read_option(const struct command *command, char **argv, int *index)
 
 static int check_operands(const struct command *command, char **operands, int count)
 {
+    bool takes_name = command->operands == OPERANDS_OBJECT || command->operands == OPERANDS_OBJECTS;
+    if (count < 2 && takes_name)
+        return fail(CONCORDIA_INVALID, "%s needs the path of a store and the name of an object",
+                    command->name);
     if (count == 0 && command->operands == OPERANDS_STORE)
         return fail(CONCORDIA_INVALID, "%s needs the path of a store", command->name);
     if (count == 0 && command->operands == OPERANDS_FILE)
         return fail(CONCORDIA_INVALID, "%s needs the path of a file", command->name);
     if (count == 0 && command->operands == OPERANDS_PROGRAM)
         return fail(CONCORDIA_INVALID, "%s needs a command", command->name);
-    int most = command->operands != OPERANDS_NONE;
-    if (count > most && command->operands < OPERANDS_PROGRAM)
+    int most = command->operands == OPERANDS_NONE ? 0 : 1 + takes_name;
+    if (count > most && command->operands < OPERANDS_OBJECTS)
         return fail(CONCORDIA_INVALID, "unexpected argument \"%s\"", operands[most]);
     return CONCORDIA_OK;
 }

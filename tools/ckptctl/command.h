@@ -19,6 +19,7 @@ extern const struct value_type path_type;     /* const char * */
 extern const struct value_type count_type;    /* uint64_t, at most INT64_MAX */
 extern const struct value_type positive_type; /* the same, and not 0 */
 extern const struct value_type size_type;     /* uint64_t bytes, enough for a store */
+extern const struct value_type bytes_type;    /* uint64_t bytes, any number */
 extern const struct value_type seconds_type;  /* uint64_t nanoseconds */
 
 struct command_option {
@@ -28,10 +29,21 @@ struct command_option {
     const char *help;
 };
 
+#define JSON_OPTION(flag)                                      \
+    {                                                          \
+        "json", &switch_type, flag, "print the report as JSON" \
+    }
+#define EPOCH_OPTION(epoch)                                                      \
+    {                                                                            \
+        "epoch", &positive_type, epoch, "a retained epoch (default: the newest)" \
+    }
+
 enum operands {
     OPERANDS_NONE,
     OPERANDS_STORE,           /* exactly one, before or after the options */
     OPERANDS_FILE,            /* the same */
+    OPERANDS_OBJECT,          /* a store and a name */
+    OPERANDS_OBJECTS,         /* a store and one name or more */
     OPERANDS_PROGRAM,         /* the first word that is not an option starts a command line */
     OPERANDS_PROGRAM_OPTIONAL /* the same, or nothing */
 };
@@ -46,7 +58,9 @@ struct command {
 };
 
 extern const struct command run_command, drill_command, status_command, doctor_command;
-extern const struct command pause_command, resume_command, kernels_command;
+extern const struct command pause_command, resume_command, kernels_command, bench_command;
+extern const struct command ls_command, log_command, verify_command, dump_command;
+extern const struct command rm_command, compact_command, metrics_command;
 
 /* Reads the options in `argv`, whose first word is the command's name, and runs it. */
 int command_execute(const struct command *command, int argc, char **argv);

@@ -14,6 +14,7 @@
 #include "base/util.h"
 #include "interpose/image/libraries.h"
 #include "store/inspect.h"
+#include "store/medium/uring.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/device.h"
 #include "tools/ckptctl/output.h"
@@ -210,6 +211,21 @@ static struct finding check_readers(void)
     return found(RESULT_OK, NULL, "libelf, liblz4 and libzstd, for cubins and packed fatbins");
 }
 
+static struct finding check_disks(void)
+{
+    static char buffer[1];
+    if (uring_prepare())
+        return found(RESULT_WARNING,
+                     "A store on a disk is written by pwrite: apt-get install liburing2.", "%s",
+                     error_message());
+    struct uring *uring = uring_open(1, buffer, sizeof buffer);
+    if (!uring)
+        return found(RESULT_WARNING, "A store on a disk is written by pwrite, which is as safe.",
+                     "io_uring is not allowed here");
+    uring_close(uring);
+    return found(RESULT_OK, NULL, "io_uring, for a store on a disk");
+}
+
 /* Found is not enough: a compiler can lack the C library's headers. */
 static bool compiler_works(void)
 {
@@ -247,6 +263,7 @@ static const struct {
     {"locked-memory", check_locked_memory},
     {"preload", check_preload},
     {"readers", check_readers},
+    {"io_uring", check_disks},
     {"softgpu", check_softgpu},
 };
 
@@ -293,7 +310,7 @@ const struct command doctor_command = {
     .options =
         (const struct command_option[]){
             {"softgpu", &switch_type, &options.softgpu, "check softgpu in place of the driver"},
-            {"json", &switch_type, &options.json, "print the report as JSON"},
+            JSON_OPTION(&options.json),
             {0},
         },
     .operands = OPERANDS_NONE,

@@ -1,6 +1,4 @@
 /* ckptctl drill: its options, its private store and its reports. The work is done in drill/. */
-#include <ftw.h>
-
 #include "base/clock.h"
 #include "base/settings.h"
 #include "base/util.h"
@@ -10,11 +8,13 @@
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/environment.h"
 #include "tools/ckptctl/parts.h"
+#include "tools/ckptctl/stores.h"
 
-#define FOLDER_TEMPLATE STORE_DEFAULT_ROOT "/concordia-drill-XXXXXX"
 #define ENGINE_STORE_BYTES (16 * MIB) /* ample for the tiny model, and quick to create */
 
 static struct drill_options options = {.kills = 10, .seed = 1, .stall_ns = 300 * NS_PER_S};
+
+static const char *parent_folder = STORE_DEFAULT_ROOT;
 
 static bool read_kind(const char *text, void *kinds)
 {
@@ -29,21 +29,13 @@ static bool read_kind(const char *text, void *kinds)
 static const struct value_type kind_type = {
     "KIND", "kill, kill-commit, kill-restore, device-error or hang", read_kind};
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
-{
-    (void)info, (void)type, (void)place;
-    if (remove(path) != 0)
-        say("cannot remove %s", path);
-    return 0;
-}
-
 static void perform_in_private_store(struct drill *drill)
 {
-    char folder[] = FOLDER_TEMPLATE, store[sizeof folder + sizeof "/store"];
+    char folder[PATH_MAX], store[sizeof folder + sizeof "/store"];
     /* Signals are caught first, so that none can come between making the folder and removing it. */
     int status = supervisor_begin();
-    if (!status && !mkdtemp(folder))
-        status = fail_errno("cannot create a folder in " STORE_DEFAULT_ROOT);
+    if (!status)
+        status = scratch_folder_make(parent_folder, "drill", folder);
     if (!drill_check(drill, status))
         return;
     snprintf(store, sizeof store, "%s/store", folder);
@@ -51,7 +43,7 @@ static void perform_in_private_store(struct drill *drill)
     if (drill_check(drill, environment_set("CONCORDIA_STORE", store)))
         drill_perform(drill);
     drill->store = NULL;
-    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    scratch_folder_remove(folder);
 }
 
 static int prepare_engine(const struct settings *settings, char path[PATH_MAX])
@@ -122,12 +114,14 @@ const struct command drill_command = {
              "kill, kill-commit, kill-restore, device-error or hang;\n"
              "may be repeated (default: all that can reach the program)"},
             {"size", &size_type, &options.size, "the size of the temporary store"},
+            {"folder", &path_type, &parent_folder,
+             "where to put it, and so its medium (default: " STORE_DEFAULT_ROOT ")"},
             {"stall-timeout", &seconds_type, &options.stall_ns,
              "fail if nothing is sealed for S seconds (default: 300)"},
             {"softgpu", &switch_type, &options.softgpu, "emulate a GPU on the CPU"},
             {"show", &switch_type, &options.show,
              "stream the program's output, and space the faults evenly"},
-            {"json", &switch_type, &options.json, "print the report as JSON"},
+            JSON_OPTION(&options.json),
             {"junit", &path_type, &options.junit, "also write the report there, as JUnit XML"},
             {0},
         },

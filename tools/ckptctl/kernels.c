@@ -91,7 +91,7 @@ const struct command kernels_command = {
              "answer for this GPU (default: sm_90, or if the file has\n"
              "no code for that, its newest architecture)"},
             {"summary", &switch_type, &report.summary_only, "leave out the list of kernels"},
-            {"json", &switch_type, &report.as_json, "print the report as JSON"},
+            JSON_OPTION(&report.as_json),
             {0},
         },
     .operands = OPERANDS_FILE,

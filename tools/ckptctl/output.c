@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/util.h"
@@ -38,6 +39,14 @@ static size_t printable_length(const unsigned char *text, size_t room)
         code = code << 6 | (text[i] & 0x3f);
     }
     return code >= smallest[length] && is_printable(code) ? length : 0;
+}
+
+bool is_plain(const char *text)
+{
+    for (size_t room = strlen(text), bytes; room > 0; room -= bytes, text += bytes)
+        if (!(bytes = printable_length((const unsigned char *)text, room)))
+            return false;
+    return true;
 }
 
 void print_plain(FILE *to, const char *text, size_t length)
@@ -106,6 +115,32 @@ struct short_text count_text(uint64_t count, const char *noun)
     snprintf(result.text, sizeof result.text, "%" PRIu64 " %s%s", count, noun,
              count == 1 ? "" : "s");
     return result;
+}
+
+struct short_text time_text(uint64_t wall_ns)
+{
+    struct short_text result;
+    struct tm parts;
+    gmtime_r(&(time_t){(time_t)(wall_ns / NS_PER_S)}, &parts);
+    size_t length = strftime(result.text, sizeof result.text, "%Y-%m-%dT%H:%M:%S", &parts);
+    snprintf(result.text + length, sizeof result.text - length, ".%03uZ",
+             (unsigned)(wall_ns % NS_PER_S / NS_PER_MS));
+    return result;
+}
+
+struct short_text epochs_text(uint64_t first, uint64_t last)
+{
+    struct short_text result;
+    if (first == last)
+        snprintf(result.text, sizeof result.text, "epoch %" PRIu64, first);
+    else
+        snprintf(result.text, sizeof result.text, "epochs %" PRIu64 " to %" PRIu64, first, last);
+    return result;
+}
+
+const char *medium_name(struct medium_traits medium)
+{
+    return medium.kind == MEDIUM_MEMORY ? "memory" : medium.kind == MEDIUM_PMEM ? "pmem" : "disk";
 }
 
 static const struct {

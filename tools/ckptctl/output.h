@@ -7,10 +7,14 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "store/medium/medium.h"
 #include "store/pause.h"
 
 /* Writes UTF-8 as it is, but control characters and invalid bytes as \n, \t or \xNN. */
 void print_plain(FILE *to, const char *text, size_t length);
+
+/* Whether that would write it unchanged. */
+bool is_plain(const char *text);
 
 /* Writes "ckptctl: " and one line of plain text to standard error. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -25,6 +29,12 @@ struct short_text {
 /* For printf arguments, like size_text: "310 ms" or "2.5 h"; "1 fault" or "2 faults". */
 struct short_text duration_text(uint64_t ns);
 struct short_text count_text(uint64_t count, const char *noun);
+
+/* "2026-01-31T12:00:00.250Z"; "epoch 3" or "epochs 3 to 9". */
+struct short_text time_text(uint64_t wall_ns);
+struct short_text epochs_text(uint64_t first, uint64_t last);
+
+const char *medium_name(struct medium_traits medium);
 
 /* A word for JSON, and a phrase that completes "the program is ...". */
 const char *pause_name(enum pause_state state);

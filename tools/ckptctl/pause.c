@@ -45,9 +45,7 @@ static int resume_writer(char **operands)
 
 #define COMMON_OPTIONS                                                                     \
     {"timeout", &seconds_type, &timeout_ns, "wait this long for an answer (default: 60)"}, \
-    {                                                                                      \
-        "json", &switch_type, &as_json, "print the report as JSON"                         \
-    }
+        JSON_OPTION(&as_json)
 
 const struct command pause_command = {
     .name = "pause",

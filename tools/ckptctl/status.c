@@ -7,8 +7,10 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/status_watch.h"
 
-static bool as_json;
+static bool as_json, watching;
+static uint64_t interval_ns, line_count;
 
 static uint64_t sealed_age(const struct store_summary *store)
 {
@@ -64,6 +66,17 @@ static void print_tracing(const struct store_activity *activity)
                     opaque ? "; the last to be hashed instead: " : "", activity->opaque_reason);
 }
 
+static void print_survival(struct medium_traits medium)
+{
+    print_field("medium", "%s%s", medium_name(medium), medium.is_device ? " (devdax)" : "");
+    if (medium.persistent)
+        print_field("survives", "a process crash, a GPU fault or a power loss");
+    else
+        print_field("survives", "a process crash or a GPU fault; not %s",
+                    medium.kind == MEDIUM_MEMORY ? "a reboot (it is in memory)"
+                                                 : "a power loss (it is not persistent memory)");
+}
+
 static json_t *status_json(const char *path, const struct store_summary *store)
 {
     const struct store_activity *activity = &store->activity;
@@ -83,12 +96,17 @@ static json_t *status_json(const char *path, const struct store_summary *store)
     json_object_set_new(report, "format_version", json_count(store->format_version));
     json_object_set_new(report, "writer", writer);
     json_object_set_new(report, "sealed", sealed);
-    json_object_set_new(report, "capacity_bytes", json_count(store->capacity));
+    json_object_set_new(report, "capacity_bytes", json_count(store->activity.capacity));
     json_object_set_new(report, "used_bytes", json_count(store->used_bytes));
     json_object_set_new(report, "live_bytes", json_count(store->live_bytes));
     json_object_set_new(report, "objects", json_count(store->object_count));
-    json_object_set_new(report, "medium", json_text(store->in_memory ? "memory" : "file"));
-    json_object_set_new(report, "survives", json_pack("[ss]", "process-crash", "gpu-fault"));
+    json_object_set_new(report, "object_limit", json_count(store->object_limit));
+    json_object_set_new(report, "cache_bytes", json_count(store->cache_bytes));
+    json_object_set_new(report, "oldest_epoch", json_count(store->oldest_epoch));
+    json_object_set_new(report, "medium", json_text(medium_name(activity->medium)));
+    json_object_set_new(report, "survives",
+                        json_pack("[sss*]", "process-crash", "gpu-fault",
+                                  activity->medium.persistent ? "power-loss" : NULL));
     json_object_set_new(report, "automatic", automatic_json(store));
     json_object_set_new(report, "opaque_reason",
                         json_text(*activity->opaque_reason ? activity->opaque_reason : NULL));
@@ -111,13 +129,15 @@ static void print_status(const char *path, const struct store_summary *store)
                     store->sealed.step, duration_text(sealed_age(store)).text);
     else
         print_field("sealed", "nothing yet");
+    if (store->sealed.epoch)
+        print_field("retained", "%s", epochs_text(store->oldest_epoch, store->sealed.epoch).text);
     print_field("fill", "%s of %s (%.0f%%); %s live in %s", size_text(store->used_bytes).text,
-                size_text(store->capacity).text,
-                100.0 * (double)store->used_bytes / (double)store->capacity,
+                size_text(store->activity.capacity).text,
+                100.0 * (double)store->used_bytes / (double)store->activity.capacity,
                 size_text(store->live_bytes).text, count_text(store->object_count, "object").text);
-    print_field("survives", "a process crash or a GPU fault; not %s",
-                store->in_memory ? "a reboot (it is in memory)"
-                                 : "a power loss (it is not synced to disk)");
+    if (store->cache_bytes)
+        print_field("cache", "%s of that may be evicted", size_text(store->cache_bytes).text);
+    print_survival(activity->medium);
     if (is_automatic(store))
         print_automatic(activity);
     print_tracing(activity);
@@ -131,6 +151,11 @@ static void print_status(const char *path, const struct store_summary *store)
 
 static int report_status(char **operands)
 {
+    if (watching)
+        return exit_code(
+            status_watch(operands[0], interval_ns ? interval_ns : NS_PER_S, line_count, as_json));
+    if (interval_ns || line_count)
+        return usage_error(&status_command, "--interval and --count are for --watch");
     struct store_summary store;
     int status = store_inspect(operands[0], &store);
     if (!status && as_json)
@@ -147,7 +172,11 @@ const struct command status_command = {
                    "writer's\ncounters. It is safe beside a running writer, and needs no GPU.",
     .options =
         (const struct command_option[]){
-            {"json", &switch_type, &as_json, "print the report as JSON"},
+            {"watch", &switch_type, &watching,
+             "print its commit rate, lag and fill as they change"},
+            {"interval", &seconds_type, &interval_ns, "between the lines of --watch (default: 1)"},
+            {"count", &positive_type, &line_count, "stop --watch after N lines"},
+            JSON_OPTION(&as_json),
             {0},
         },
     .operands = OPERANDS_STORE,

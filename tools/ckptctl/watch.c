@@ -34,6 +34,7 @@ void watch_poll(struct watch *watch)
         activity.counters[COUNTER_SEALED] != watch->counters[COUNTER_SEALED])
         watch->quiet_ns = 0;
     watch->opened = true;
+    watch->medium = activity.medium;
     watch->generation = activity.generation;
     memcpy(watch->counters, activity.counters, sizeof watch->counters);
 }

@@ -10,8 +10,9 @@
 struct watch {
     const char *store;
     uint64_t began_at, polled_at;
-    struct store_activity before;     /* as the watch began */
-    bool opened;                      /* a writer has opened the store since the watch began */
+    struct store_activity before; /* as the watch began */
+    bool opened;                  /* a writer has opened the store since the watch began */
+    struct medium_traits medium;
     uint64_t generation;              /* that writer's */
     uint64_t counters[COUNTER_COUNT]; /* its counters as last seen; zero until then */
     uint64_t quiet_ns; /* since the latest of the beginning, the opening, a seal and a pause */

@@ -37,12 +37,12 @@ static json_t *outcome_json(const struct outcome *outcome)
 /* Only the counters that can be added up: the others are times, steps and epochs. */
 static json_t *totals_json(const uint64_t *totals)
 {
-    static const char *const positions[] = {
-        "opened_at_ns", "opened_epoch", "opened_step",        "first_step",   "committed_step",
-        "sealed_epoch", "sealed_step",  "first_sealed_at_ns", "sealed_at_ns", NULL};
     json_t *counters = json_counters(totals);
-    for (const char *const *name = positions; *name; name++)
-        json_object_del(counters, *name);
+#define X(id, name, meaning)            \
+    if (!counter_adds_up(COUNTER_##id)) \
+        json_object_del(counters, name);
+    STORE_COUNTERS(X)
+#undef X
     return counters;
 }
 
@@ -83,6 +83,9 @@ int report_json(const struct drill *drill)
     json_object_set_new(report, "failure", failure_json(&drill->failure));
     json_object_set_new(report, "command", command);
     json_object_set_new(report, "seed", json_count(drill->options->seed));
+    const struct watch *watch = &drill->undisturbed.watch;
+    json_object_set_new(report, "medium",
+                        json_text(watch->opened ? medium_name(watch->medium) : NULL));
     json_object_set_new(report, "device", device_json(&drill->device));
     json_object_set_new(report, "seconds", json_seconds(clock_now() - drill->began_at));
     json_object_set_new(report, "rounds", json_count(drill->rounds));

@@ -153,8 +153,8 @@ static bool play_attempt(struct drill *drill, struct round *round)
 
 static bool play_round(struct drill *drill)
 {
-    if (unlink(drill->store) != 0 && errno != ENOENT)
-        return drill_check(drill, fail_errno("cannot remove %s", drill->store));
+    if (!drill_check(drill, medium_remove(drill->store)))
+        return false;
     uint64_t room = drill->undisturbed.watch.counters[COUNTER_SEALED] / COMMITS_PER_FAULT;
     struct round round = {
         .faults_left = min_u64(drill->options->kills - drill->delivered,

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "store/inspect.h"
+#include "store/verify.h"
 #include "tools/ckptctl/drill/attempt.h"
 
 #define FEWEST_EPOCHS 3
@@ -79,8 +80,14 @@ static bool same_output(struct drill *drill, const struct bytes *actual)
 
 static bool store_is_sound(struct drill *drill)
 {
-    struct store_summary summary;
-    int status = store_inspect(drill->store, &summary);
+    struct verification result;
+    int status =
+        store_verify(&(struct store_request){drill->store, .mode = STORE_READ}, NULL, &result);
+    if (!status && !verification_is_clean(&result))
+        status = fail(CONCORDIA_DAMAGED, "%s",
+                      result.journal_damage ? result.journal_damage
+                                            : "some of the store's bytes fail their checksums");
+    verification_free(&result);
     if (status == CONCORDIA_NOT_FOUND)
         return drill_fail(drill, "never-committed",
                           "the program left no store at $CONCORDIA_STORE: it never committed, "
@@ -177,12 +184,16 @@ static bool sealed_to_the_end(struct drill *drill, const struct attempt *attempt
 {
     const uint64_t *counters = attempt->watch.counters;
     uint64_t last = drill->undisturbed.watch.counters[COUNTER_SEALED_STEP];
-    return counters[COUNTER_SEALED_STEP] >= last || counters[COUNTER_VOIDED] ||
+    /* On a disk the counters can miss the last seal of a program that never closes its store. */
+    struct store_summary store = {.sealed.step = counters[COUNTER_SEALED_STEP]};
+    if (store.sealed.step < last)
+        store_inspect(drill->store, &store);
+    return store.sealed.step >= last || counters[COUNTER_VOIDED] ||
            drill_fail(drill, "unprotected",
                       "the command exited with 0 having sealed step %" PRIu64 " of %" PRIu64
                       ": the program ran on without committing, or a wrapper hid its death (use "
                       "exec or pipefail)",
-                      counters[COUNTER_SEALED_STEP], last);
+                      store.sealed.step, last);
 }
 
 bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
