@@ -1,7 +1,7 @@
 # A target is NAME.c. It starts from the fixtures and from inputs/NAME/, which holds its own seeds
 # and whatever has made it fail. Without -Dfuzz=true it only replays those.
 fuzz_targets = []
-foreach name : ['image', 'cubin', 'scan', 'ptx']
+foreach name : ['image', 'cubin', 'scan', 'ptx', 'store']
   sources = [name + '.c', name == 'scan' ? scan_sources : []]
   if get_option('fuzz')
     fuzz_targets += executable('fuzz_' + name, sources, dependencies: runtime_dep,
