@@ -21,6 +21,7 @@ add_test_setup('default', is_default: true, env: {'LSAN_OPTIONS': 'intercept_tls
 subdir('softgpu')
 subdir('core')
 subdir('store')
+subdir('protocol')
 subdir('preload')
 subdir('llm')
 subdir('ckptctl')
