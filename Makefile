@@ -3,8 +3,9 @@
 
 MODEL = build/models/SmolLM2-135M-Instruct
 FUZZ_SECONDS = 60
+SOAK_ROUNDS = 20
 
-.PHONY: all demo test test-model drill lint sanitize fuzz corpus gpu-kit clean
+.PHONY: all demo test test-model test-dax drill lint sanitize tsan soak fuzz corpus gpu-kit clean
 .NOTPARALLEL:
 
 all:
@@ -16,13 +17,19 @@ demo: all
 test: all
 	@tools/fetch-nvdisasm.sh
 	@tools/fetch-clients.sh
+	@. tools/need.sh && need_packages spin=spin
 	@tools/run-tests.sh build
 
 test-model: all
 	@tools/test-model.sh build $(MODEL)
 
+test-dax: all
+	@tests/dax/run.sh build
+
 drill: all
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 200
+	PMEM2_FORCE_GRANULARITY=CACHE_LINE build/tools/ckptctl/ckptctl drill --softgpu --kills 200
+	build/tools/ckptctl/ckptctl drill --softgpu --kills 200 --folder /var/tmp
 
 lint:
 	@tools/build.sh build/lint -Dwerror=true
@@ -30,7 +37,17 @@ lint:
 
 sanitize:
 	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
-	@tools/run-tests.sh build/sanitize
+	@tools/run-tests.sh build/sanitize --no-suite protocol
+
+# ThreadSanitizer cannot find its own memory under the widest address randomisation.
+tsan:
+	@NINJA_TARGET=threaded-tests tools/build.sh build/tsan -Db_sanitize=thread -Dc_args=-Wno-tsan
+	@TSAN_OPTIONS=halt_on_error=1 setarch -R tools/run-tests.sh build/tsan --no-rebuild --suite threads
+
+soak: all
+	@. tools/need.sh && need_packages spin=spin
+	@TEST_ROUNDS=$(SOAK_ROUNDS) tools/run-tests.sh build --suite store --timeout-multiplier 0
+	tests/protocol/check.sh sound
 
 fuzz:
 	@tools/fuzz.sh build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
