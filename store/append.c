@@ -130,8 +130,10 @@ int store_seal(struct store *store)
         status = seal_batch(store);
     /* Removing things is the way out of a full store, so it alone waits for room. */
     if (status == CONCORDIA_FULL && !batch->adds) {
+        pthread_mutex_lock(&store->cleaner.working); /* which also keeps the room from a move */
         status = rewrite_for_room(store);
         status = status && status != CONCORDIA_FULL ? status : seal_batch(store);
+        pthread_mutex_unlock(&store->cleaner.working);
     }
     if (status == CONCORDIA_FULL)
         cleaner_hear_refusal(store, batch->room_bytes + batch->records.length +

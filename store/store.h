@@ -27,18 +27,19 @@ struct store {
     struct medium medium;
     struct superblock superblock;
     bool writer;
-    bool created; /* we are its first writer */
+    bool created;   /* we are its first writer */
+    bool publishes; /* its counters, by writing them out */
 
     /* Held to add to the journal. Either lock is enough to read the catalog, but for tenures. */
     pthread_mutex_t journal_lock;
     struct journal journal;
     struct anchor anchor;
-    bool mark_is_unwritten;
     uint64_t durable_floor;
     uint64_t oldest_epoch;  /* that of the floor */
     uint64_t base_sequence; /* of the journal's first seal, if it has been rewritten */
-    bool started;           /* the journal has a start record of ours */
     struct records outgoing;
+    bool started; /* the journal has a start record of ours */
+    bool mark_is_unwritten;
 
     pthread_mutex_t catalog_lock;
     struct catalog catalog;
@@ -52,7 +53,6 @@ struct store {
     struct activity *activity; /* in the mapping, or else `unshared` */
     struct activity unshared, published;
     uint64_t published_at;
-    bool publishes; /* `unshared`, by writing it out */
     pthread_mutex_t reason_lock;
 };
 

@@ -83,15 +83,15 @@ uint64_t move_break_even(const struct store *store);
 
 int move_segments(struct store *store, struct move_order order, bool *moved);
 
-/* ---- rewrite.c ---- */
+/* ---- rewrite.c. With `working`, once there is a thread. ---- */
 
 /*
- * With `working`: replaces the journal by one that begins with the state at some seal. That is no
+ * Replaces the journal by one that begins with the state at some seal. That is no
  * later than `limit`, nor than leaves `history_bytes` of records after it.
  */
 int rewrite_journal(struct store *store, uint64_t limit, uint64_t history_bytes);
 
-/* These take `working` themselves. The first keeps the history if it can. */
+/* The first keeps the history if it can, and the second as little as it may. */
 int rewrite_in_full(struct store *store);
 int rewrite_for_room(struct store *store);
 

@@ -232,20 +232,15 @@ int rewrite_journal(struct store *store, uint64_t limit, uint64_t history_bytes)
 
 int rewrite_for_room(struct store *store)
 {
-    pthread_mutex_lock(&store->cleaner.working);
     pthread_mutex_lock(&store->journal_lock);
     uint64_t limit = floor_limit(store, true);
     pthread_mutex_unlock(&store->journal_lock);
-    int status = rewrite_journal(store, limit, 0);
-    pthread_mutex_unlock(&store->cleaner.working);
-    return status;
+    return rewrite_journal(store, limit, 0);
 }
 
 int rewrite_in_full(struct store *store)
 {
-    pthread_mutex_lock(&store->cleaner.working);
     int status = rewrite_journal(store, 0, 0);
-    pthread_mutex_unlock(&store->cleaner.working);
     return status == CONCORDIA_FULL ? rewrite_for_room(store) : status;
 }
 

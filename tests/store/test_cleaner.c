@@ -286,7 +286,9 @@ START_TEST(room_in_many_half_filled_segments_is_gathered)
     }
     OK(concordia_drop(store, "dropped"));
     OK(commit_and_wait(store, 0, NULL));
+    pthread_mutex_lock(&log_of(store)->cleaner.working);
     OK(rewrite_for_room(log_of(store))); /* which forgets that those segments were full */
+    pthread_mutex_unlock(&log_of(store)->cleaner.working);
     OK(concordia_close(store));
 
     store = open_writer(0);
