@@ -61,8 +61,7 @@ int concordia_close(concordia_store *store)
     int status = store ? handle_check(store) : CONCORDIA_OK;
     if (status || !store)
         return status;
-    /* While commits are in flight, a paused program must still be able to hear of its resumption.
-     */
+    /* While commits are in flight, a paused program must still hear of its resumption. */
     sealer_drain(&store->checkpoint.sealer);
     if (witness)
         witness->store_will_close(&store->checkpoint);

@@ -6,8 +6,7 @@
 
 struct leaf;
 
-/* What later writes have left of each extent, in order, in short arrays that are cheap to change.
- */
+/* What later writes have left of each extent, in order, in short arrays. */
 struct extent_map {
     struct leaf *leaves;
     size_t leaf_count, leaf_capacity;

@@ -8,8 +8,7 @@
 
 struct fetcher {
     struct store *store;
-    /* An extent that has been written over in places is wanted several times. Slot 0 is for others.
-     */
+    /* An extent that is overwritten in places is wanted again. Slot 0 is for the others. */
     struct fetched {
         struct extent extent; /* of no length, until its bytes are verified */
         unsigned char *bytes;

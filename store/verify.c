@@ -207,8 +207,7 @@ static int repair(struct store *store, struct verification *result)
     return status;
 }
 
-/* The history is not held, since a busy writer has little other room. If it went, it is left out.
- */
+/* History is not held, as a busy writer has little other room. If it went, it is left out. */
 static int allow_for_writer(struct store *store, struct verification *result)
 {
     if (result->journal_damage || result->good.sequence != result->newest.sequence)

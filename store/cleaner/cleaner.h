@@ -102,8 +102,7 @@ int rewrite_as(struct store *store, const struct seal *seal);
 
 typedef void progress_report(uint64_t done, uint64_t total);
 
-/* Frees all that the newest epoch does not need, and with `erase` zeroes it. `report` may be NULL.
- */
+/* Frees all that the newest epoch lacks, and with `erase` zeroes it. `report` may be NULL. */
 int store_compact(struct store *store, bool erase, progress_report *report);
 
 #endif

@@ -35,8 +35,7 @@ static bool journal_is_overgrown(const struct store *store)
     return is_overgrown(store, store->journal.chain.bytes, catalog_index_bytes(&store->catalog));
 }
 
-/* What the index may need is only a bound, so a store that is full also goes by the last rewrite.
- */
+/* The index's size is only a bound, so a store that is full also goes by the last rewrite. */
 static bool journal_wastes_segments(const struct store *store, const struct room *room)
 {
     uint64_t index = store->space.index_segments, last = store->cleaner.rewritten_bytes;

@@ -207,8 +207,7 @@ static int rewrite_from_journal(struct store *store, uint64_t limit, uint64_t hi
     return end(&rewrite, status);
 }
 
-/* Every epoch that is sealed behind damage would be lost with it, but our catalog is still whole.
- */
+/* Every epoch sealed behind damage would be lost with it, but our catalog is still whole. */
 static int heal(struct store *store)
 {
     notice("%s; writing the journal anew, without its history", error_message());

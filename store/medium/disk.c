@@ -189,8 +189,7 @@ int disk_attach(struct medium *medium, enum medium_access access)
         return fail_memory();
     }
     madvise(buffers, SLOTS * SLOT_BYTES, MADV_DONTFORK);
-    /* Through the locked file, so that a killed writer's lock lasts until its writes have landed.
-     */
+    /* Through the locked file, so that a killed writer's lock outlasts its writes. */
     *disk =
         (struct disk){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = medium->lock_fd, .buffers = buffers};
     medium->state = disk;

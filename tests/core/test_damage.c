@@ -151,7 +151,7 @@ START_TEST(a_torn_tail_is_cut_at_every_length)
 }
 END_TEST
 
-/* The commit record behind a torn record is intact, and must not seal what replaces it. */
+/* The seal behind a torn record is intact, and must not seal what replaces it. */
 START_TEST(a_stale_commit_does_not_rejoin_the_chain)
 {
     static unsigned char before[sizeof(struct header)], stale[64];

@@ -100,8 +100,7 @@ static void seal_empty_epoch(struct store *store)
     OK(store_seal(store));
 }
 
-/* The same epochs, at the same place, as an earlier journal in that segment would have left them.
- */
+/* The same epochs at the same place, as an earlier journal in that segment could leave them. */
 START_TEST(records_from_another_journal_do_not_join_this_one)
 {
     simulator = simulator_create(LIKE_DISK);

@@ -1,5 +1,4 @@
-/* The power fails before every write and every barrier: of epochs, cleaning, recovery and repair.
- */
+/* The power fails before every write and barrier of epochs, cleaning, recovery and repair. */
 #include "base/error.h"
 #include "store/verify.h"
 #include "tests/core/fixture.h"

@@ -1,5 +1,4 @@
-/* Random changes against a model, with the sealer, the cleaner, a reader and a compactor at work.
- */
+/* Random changes against a model, beside the sealer, the cleaner, a reader and a compactor. */
 #include "base/clock.h"
 #include "store/verify.h"
 #include "tests/store/media.h"

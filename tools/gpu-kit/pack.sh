@@ -54,6 +54,8 @@ bindir='$bindir'
 libdir='$libdir'
 END
 
+# Sanitizers make code several times larger, and a kit that has them is only ever tested here.
+[ -z "$(find "$kit/$libdir" -name 'libasan.so*')" ] || most_megabytes=$((4 * most_megabytes))
 megabytes=$(du -s --apparent-size --block-size=1MB "$kit" | cut -f 1)
 [ "$megabytes" -lt $most_megabytes ] || die "the kit takes $megabytes MB, of $most_megabytes allowed"
 rm -rf "$dest"
