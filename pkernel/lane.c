@@ -295,11 +295,9 @@ static int outcome(struct lane *lane, struct flight *flight)
     }
 }
 
-bool lane_has_landed(struct lane *lane, const struct flight *flight)
+bool lane_has_landed(struct lane *lane, struct flight *flight)
 {
-    return flight->route == ROUTE_INLINE
-               ? flight->plan->finished
-               : gates_state(&lane->executor->gates, flight->gate) != GATE_PENDING;
+    return outcome(lane, flight) != CONCORDIA_TIMEOUT;
 }
 
 int lane_poll(struct lane *lane, struct flight *flight)

@@ -82,6 +82,6 @@ void lane_release(struct lane *lane, struct flight *flight);
 void lane_inject_fault(struct lane *lane, CUstream stream);
 
 /* Whether lane_poll would have an outcome. It never calls the driver, so never waits. */
-bool lane_has_landed(struct lane *lane, const struct flight *flight);
+bool lane_has_landed(struct lane *lane, struct flight *flight);
 
 #endif

@@ -44,19 +44,16 @@ int store_peek(const char *path, struct store_activity *activity)
 int store_summarise(struct store *store, struct store_summary *summary)
 {
     const struct catalog *catalog = &store->catalog;
-    *summary = (struct store_summary){
-        .format_version = store->superblock.version,
-
-        .used_bytes = segment_offset(&store->superblock,
-                                     catalog->usage.occupied + store->journal.chain.count),
-        .live_bytes = catalog->usage.live_bytes,
-        .cache_bytes = catalog->cache_bytes,
-        .object_count = catalog->objects.count,
-        .object_limit = store_object_limit(store),
-        .sealed = store_sealed(store),
-        .sealed_wall_ns = catalog->sealed.wall_ns,
-        .oldest_epoch = store->oldest_epoch,
-        .activity.capacity = store->superblock.capacity};
+    *summary = (struct store_summary){.format_version = store->superblock.version,
+                                      .used_bytes = store_used_bytes(store),
+                                      .live_bytes = catalog->usage.live_bytes,
+                                      .cache_bytes = catalog->cache_bytes,
+                                      .object_count = catalog->objects.count,
+                                      .object_limit = store_object_limit(store),
+                                      .sealed = store_sealed(store),
+                                      .sealed_wall_ns = catalog->sealed.wall_ns,
+                                      .oldest_epoch = store->oldest_epoch,
+                                      .activity.capacity = store->superblock.capacity};
     memcpy(summary->identity, store->superblock.identity, sizeof summary->identity);
     return read_activity(&store->medium, &summary->activity);
 }

@@ -78,8 +78,7 @@ void seal_take_stock(struct store *store)
 {
     const struct usage *usage = &store->catalog.usage;
     space_note_catalog(&store->space, usage->occupied, catalog_index_bytes(&store->catalog));
-    store_set(store, COUNTER_USED_BYTES,
-              segment_offset(&store->superblock, usage->occupied + store->journal.chain.count));
+    store_set(store, COUNTER_USED_BYTES, store_used_bytes(store));
     store_set(store, COUNTER_LIVE_BYTES, usage->live_bytes);
     store_set(store, COUNTER_BARRIERS, store->medium.barriers);
     store_set(store, COUNTER_URING_WRITES, store->medium.uring_writes);

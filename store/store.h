@@ -226,6 +226,13 @@ static inline void store_set(struct store *store, enum counter counter, uint64_t
     atomic_store_explicit(&store->activity->counters[counter], value, memory_order_release);
 }
 
+/* The header, and the segments that the journal and the newest epoch occupy. */
+static inline uint64_t store_used_bytes(const struct store *store)
+{
+    return segment_offset(&store->superblock,
+                          store->catalog.usage.occupied + store->journal.chain.count);
+}
+
 /* For `ckptctl status`. */
 void store_set_opaque_reason(struct store *store, const char *reason);
 
