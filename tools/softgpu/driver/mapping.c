@@ -77,7 +77,7 @@ ENTRY(HEALTHY, cuMemGetAllocationGranularity, , 10020,
                                                                         : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* The address that a client asks for is a hint, and is never taken. */
+/* The address that a client asks for is a hint, and is taken only under SOFTGPU_WINDOW. */
 ENTRY(HEALTHY, cuMemAddressReserve, , 10020,
       (CUdeviceptr * address, size_t bytes, size_t alignment, CUdeviceptr hint,
        unsigned long long flags),
@@ -87,7 +87,7 @@ ENTRY(HEALTHY, cuMemAddressReserve, , 10020,
         return CUDA_ERROR_INVALID_VALUE;
     if (alignment > GRANULARITY)
         return lacks("reservations that are aligned beyond 2 MiB");
-    if (!(*address = pages_choose(bytes, GRANULARITY)))
+    if (!(*address = pages_can_be_taken(hint, bytes) ? hint : pages_choose(bytes, GRANULARITY)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     stretch_create(&reservation_kind, NULL, *address, bytes);
     return CUDA_SUCCESS;

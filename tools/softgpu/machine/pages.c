@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "tools/softgpu/machine/settings.h"
 
 #define PAGE_BYTES ((u64)1 << PAGE_BITS)
 
@@ -18,27 +19,27 @@ static u64 next_random(void)
     return hash64(&entropy, sizeof entropy, 0);
 }
 
-static void *reserve(u64 bytes, int protection)
+static void *reserve(u64 hint, u64 bytes, int protection)
 {
     void *memory =
-        mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap((void *)hint, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     return memory == MAP_FAILED ? NULL : memory;
 }
 
 int pages_init(void)
 {
-    void *window = reserve((PAGES + 1) * PAGE_BYTES, PROT_NONE);
+    void *window = reserve(machine.window, (PAGES + 1) * PAGE_BYTES, PROT_NONE);
 
-    device = reserve(sizeof *device, PROT_READ | PROT_WRITE);
-    owners = reserve(PAGES * sizeof *owners, PROT_READ | PROT_WRITE);
+    device = reserve(0, sizeof *device, PROT_READ | PROT_WRITE);
+    owners = reserve(0, PAGES * sizeof *owners, PROT_READ | PROT_WRITE);
     if (!window || !device || !owners)
         return fail_errno("cannot reserve %llu GiB of address space (see ulimit -v)",
                           (unsigned long long)(PAGES * PAGE_BYTES >> 30));
-    first_page = ((u64)window >> PAGE_BITS) + 1;
+    first_page = ((u64)window + PAGE_BYTES - 1) >> PAGE_BITS;
 
     int status = random_fill(&entropy, sizeof entropy);
-    cursor = next_random() % (PAGES / 2);
+    cursor = next_random() % (PAGES / 4) + (machine.window ? PAGES / 2 : 0);
     return status;
 }
 
@@ -56,6 +57,15 @@ u64 pages_choose(u64 bytes, u64 alignment)
             return (first_page + cursor + 1 - wanted) * PAGE_BYTES + skew;
     }
     return 0;
+}
+
+bool pages_can_be_taken(u64 address, u64 bytes)
+{
+    bool can = machine.window && bytes <= PAGES * PAGE_BYTES / 2 && pages_contain(address) &&
+               pages_contain(address + bytes - 1);
+    for (u64 done = 0; can && done < bytes; done += PAGE_BYTES)
+        can = !pages_holder(address + done);
+    return can;
 }
 
 static void set_pages(u64 address, u64 bytes, const struct page *entry, void *owner)

@@ -18,6 +18,9 @@ int pages_init(void);
 /* An unused address for `bytes`, aligned to `alignment` and to no more than chance gives; or 0. */
 u64 pages_choose(u64 bytes, u64 alignment);
 
+/* Whether a client that asks for these whole pages gets them. */
+bool pages_can_be_taken(u64 address, u64 bytes);
+
 void pages_map(u64 address, void *memory, u64 bytes, bool on_host, void *owner);
 void pages_unmap(u64 address, u64 bytes);
 

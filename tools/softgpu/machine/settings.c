@@ -70,6 +70,20 @@ static int read_devices(void)
     return CONCORDIA_OK;
 }
 
+static int read_window(void)
+{
+    const char *text = getenv("SOFTGPU_WINDOW");
+    char *end;
+    if (!text || !*text)
+        return CONCORDIA_OK;
+    machine.window = strtoull(text, &end, 0);
+    if (*end || machine.window == 0 || machine.window % (UINT64_C(1) << 30))
+        return fail(CONCORDIA_INVALID,
+                    "SOFTGPU_WINDOW is '%s'; it takes an address that is a multiple of 1 GiB",
+                    text);
+    return CONCORDIA_OK;
+}
+
 /* Like NVIDIA's driver, this passes over values that make no sense. */
 static uint64_t cuda_number(const char *name, uint64_t otherwise)
 {
@@ -88,7 +102,7 @@ int machine_settings_read(void)
     machine.launches_block = cuda_number("CUDA_LAUNCH_BLOCKING", 0);
     machine.processors =
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
-    return read_devices() ? CONCORDIA_INVALID : read_injections();
+    return read_devices() || read_window() ? CONCORDIA_INVALID : read_injections();
 }
 
 bool injection_due(enum injection kind)

@@ -3,11 +3,13 @@
 #define SOFTGPU_MACHINE_SETTINGS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define QUEUES_MAX 32
 #define DEVICES_MAX 8
 
 struct machine_settings {
+    uint64_t window;     /* where the device's addresses begin, or 0 */
     unsigned devices;    /* SOFTGPU_DEVICES */
     unsigned queues;     /* CUDA_DEVICE_MAX_CONNECTIONS */
     bool launches_block; /* CUDA_LAUNCH_BLOCKING */
