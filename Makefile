@@ -37,7 +37,7 @@ lint:
 
 sanitize:
 	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
-	@tools/run-tests.sh build/sanitize --no-suite protocol
+	@tools/run-tests.sh build/sanitize --no-suite protocol --no-suite client-drills
 
 # ThreadSanitizer cannot find its own memory under the widest address randomisation.
 tsan:

@@ -20,6 +20,7 @@
     X(DevicePrimaryCtxGetState, 7000) \
     X(CtxGetCurrent, 4000)            \
     X(CtxGetDevice, 2000)             \
+    X(CtxSynchronize, 2000)           \
     X(CtxPushCurrent, 4000)           \
     X(CtxPopCurrent, 4000)            \
     X(ModuleLoadData, 2000)           \
@@ -43,6 +44,7 @@
     X(MemHostUnregister, 4000)        \
     X(MemHostGetDevicePointer, 3020)  \
     X(MemcpyHtoDAsync, 3020)          \
+    X(MemcpyDtoHAsync, 3020)          \
     X(MemsetD8Async, 3020)            \
     X(StreamCreate, 2000)             \
     X(StreamDestroy, 4000)            \
@@ -55,6 +57,7 @@
     X(EventCreate, 2000)              \
     X(EventDestroy, 4000)             \
     X(EventRecord, 2000)              \
+    X(EventSynchronize, 2000)         \
     X(EventQuery, 2000)               \
     X(LaunchKernel, 4000)             \
     X(ThreadExchangeStreamCaptureMode, 10010)
@@ -66,6 +69,10 @@ typedef CUresult (*PFN_cuKernelGetName_v12030)(const char **name, CUkernel kerne
 #endif
 #if CUDA_VERSION < 12040
 typedef CUresult (*PFN_cuModuleGetFunctionCount_v12040)(unsigned *count, CUmodule module);
+typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction function, size_t index, size_t *offset,
+                                                  size_t *bytes);
+typedef CUresult (*PFN_cuKernelGetParamInfo_v12040)(CUkernel kernel, size_t index, size_t *offset,
+                                                    size_t *bytes);
 typedef CUresult (*PFN_cuLibraryGetKernelCount_v12040)(unsigned *count, CUlibrary library);
 #endif
 
@@ -79,6 +86,18 @@ typedef CUresult (*PFN_cuLibraryGetKernelCount_v12040)(unsigned *count, CUlibrar
     X(KernelGetName, 12030)                \
     X(ModuleGetFunctionCount, 12040)       \
     X(LibraryGetKernelCount, 12040)        \
+    X(FuncGetParamInfo, 12040)             \
+    X(KernelGetParamInfo, 12040)           \
+    X(MemAddressReserve, 10020)            \
+    X(MemAddressFree, 10020)               \
+    X(MemGetAllocationGranularity, 10020)  \
+    X(MemCreate, 10020)                    \
+    X(MemRelease, 10020)                   \
+    X(MemMap, 10020)                       \
+    X(MemUnmap, 10020)                     \
+    X(MemSetAccess, 10020)                 \
+    X(GraphExecKernelNodeSetParams, 12000) \
+    X(GraphGetEdges, 10000)                \
     X(Array3DGetDescriptor, 3020)          \
     X(GraphGetNodes, 10000)                \
     X(GraphNodeGetType, 10000)             \

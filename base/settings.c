@@ -61,6 +61,29 @@ static bool read_trace(const char *text, void *field)
     return index >= 0;
 }
 
+static bool read_automatic(const char *text, void *field)
+{
+    bool on, valid = read_switch(text, &on);
+    *(enum automatic_mode *)field = on ? AUTOMATIC_ON : AUTOMATIC_OFF;
+    return valid;
+}
+
+static bool read_either(const char *text, const char *no, const char *yes, bool *field)
+{
+    *field = strcasecmp(text, yes) == 0;
+    return *field || strcasecmp(text, no) == 0;
+}
+
+static bool read_structs(const char *text, void *field)
+{
+    return read_either(text, "compare", "ignore", field);
+}
+
+static bool read_addresses(const char *text, void *field)
+{
+    return read_either(text, "any", "fixed", field);
+}
+
 static bool read_every(const char *text, void *field)
 {
     return parse_count(text, field) && *(uint64_t *)field > 0;
@@ -106,7 +129,9 @@ static const struct variable {
     {PREFIX "NVRTC", FIELD(nvrtc), read_path, "a path"},
     {PREFIX "TRACE", FIELD(trace), read_trace, "auto, off or force"},
     {PREFIX "AUDIT", FIELD(audit), read_switch, "0 or 1"},
-    {PREFIX "AUTO", FIELD(automatic), read_switch, "0 or 1"},
+    {PREFIX "AUTO", FIELD(automatic), read_automatic, "0 or 1"},
+    {PREFIX "STRUCTS", FIELD(ignores_structs), read_structs, "compare or ignore"},
+    {PREFIX "ADDRESSES", FIELD(fixes_addresses), read_addresses, "any or fixed"},
     {PREFIX "EVERY", FIELD(every), read_every, "a whole number, 1 or more"},
     {PREFIX "BUDGET", FIELD(budget), read_budget, PERCENTAGE_WANTED},
     {PREFIX "HOLD_MS", FIELD(hold_ms), read_ms, MS_WANTED},
@@ -134,12 +159,8 @@ int settings_read(struct settings *settings)
     if (!atomic_flag_test_and_set(&mentioned))
         mention_unknown_variables();
 
-    *settings = (struct settings){.idle_ms = 100,
-                                  .lifetime_ms = 10000,
-                                  .watchdog_ms = 2000,
-                                  .hold_ms = 5000,
-                                  .automatic = true,
-                                  .budget = 0.01};
+    *settings = (struct settings){
+        .idle_ms = 100, .lifetime_ms = 10000, .watchdog_ms = 2000, .hold_ms = 5000, .budget = 0.01};
     for (const struct variable *v = variables; v < variables + COUNT_OF(variables); v++) {
         const char *text = secure_getenv(v->name);
         if (text && *text && !v->read(text, (char *)settings + v->field))

@@ -17,6 +17,12 @@ enum trace_mode {
     TRACE_FORCE /* and run PTX in place of a cubin */
 };
 
+enum automatic_mode {
+    AUTOMATIC_UNLESS_API, /* in a program that has not loaded the runtime by itself */
+    AUTOMATIC_OFF,
+    AUTOMATIC_ON
+};
+
 /* What a drill asks for, as CONCORDIA_FAULT=KIND@N[:MS]. N counts this process's commits from 1. */
 enum fault_kind {
     FAULT_NONE,
@@ -33,23 +39,25 @@ struct fault {
 };
 
 struct settings {
-    const char *store;           /* CONCORDIA_STORE, or NULL */
-    uint64_t size;               /* CONCORDIA_SIZE, or 0 */
-    enum executor_mode executor; /* CONCORDIA_EXECUTOR */
-    bool strict;                 /* CONCORDIA_STRICT */
-    uint64_t idle_ms;            /* CONCORDIA_IDLE_MS */
-    uint64_t lifetime_ms;        /* CONCORDIA_LIFETIME_MS */
-    uint64_t watchdog_ms;        /* CONCORDIA_WATCHDOG_MS */
-    const char *cache;           /* CONCORDIA_CACHE, or NULL */
-    const char *nvrtc;           /* CONCORDIA_NVRTC, or NULL */
-    enum trace_mode trace;       /* CONCORDIA_TRACE */
-    bool audit;                  /* CONCORDIA_AUDIT */
-    bool automatic;              /* CONCORDIA_AUTO */
-    uint64_t every;              /* CONCORDIA_EVERY, or 0 */
-    double budget;               /* CONCORDIA_BUDGET, as a fraction */
-    uint64_t hold_ms;            /* CONCORDIA_HOLD_MS */
-    const char *overwrite;       /* CONCORDIA_OVERWRITE, or NULL */
-    struct fault fault;          /* CONCORDIA_FAULT */
+    const char *store;             /* CONCORDIA_STORE, or NULL */
+    uint64_t size;                 /* CONCORDIA_SIZE, or 0 */
+    enum executor_mode executor;   /* CONCORDIA_EXECUTOR */
+    bool strict;                   /* CONCORDIA_STRICT */
+    uint64_t idle_ms;              /* CONCORDIA_IDLE_MS */
+    uint64_t lifetime_ms;          /* CONCORDIA_LIFETIME_MS */
+    uint64_t watchdog_ms;          /* CONCORDIA_WATCHDOG_MS */
+    const char *cache;             /* CONCORDIA_CACHE, or NULL */
+    const char *nvrtc;             /* CONCORDIA_NVRTC, or NULL */
+    enum trace_mode trace;         /* CONCORDIA_TRACE */
+    bool audit;                    /* CONCORDIA_AUDIT */
+    bool ignores_structs;          /* CONCORDIA_STRUCTS */
+    bool fixes_addresses;          /* CONCORDIA_ADDRESSES */
+    enum automatic_mode automatic; /* CONCORDIA_AUTO */
+    uint64_t every;                /* CONCORDIA_EVERY, or 0 */
+    double budget;                 /* CONCORDIA_BUDGET, as a fraction */
+    uint64_t hold_ms;              /* CONCORDIA_HOLD_MS */
+    const char *overwrite;         /* CONCORDIA_OVERWRITE, or NULL */
+    struct fault fault;            /* CONCORDIA_FAULT */
 };
 
 /* Reads the environment, into which the strings point. A bad value is an error that names it. */

@@ -162,7 +162,8 @@ static uint64_t guess_bytes(struct device *device)
                         segment_bytes(&device->store->superblock) / 2);
     if (device->window_count == 0)
         share = min_u64(share, BUFFER_GUESS_BYTES);
-    return max_u64(device->builder.certain_bytes + share, 2 * device->needed_bytes);
+    return max_u64(device->builder.certain_bytes + device->builder.likely_bytes + share,
+                   2 * device->needed_bytes);
 }
 
 int device_grant(struct device *device, struct grant *grant, struct flight **flight)

@@ -186,6 +186,12 @@ int region_mark_device(struct region *region, uint64_t array, uint64_t count, ui
     return CONCORDIA_OK;
 }
 
+int region_extend(struct region *region)
+{
+    return epoch_add(&region->checkpoint->next, RECORD_TRUNCATE, region->name,
+                     region->view.layout.bytes, &(struct change *){NULL});
+}
+
 static int contribute_ranges(struct region *region, struct epoch *epoch, const struct range *ranges,
                              size_t count)
 {
@@ -213,6 +219,8 @@ static enum job_kind choose_scan(const struct region *region)
 {
     if (region->whole)
         return JOB_WHOLE;
+    if (region->unproven_bytes)
+        return JOB_SCAN;
     return region_is_traced(region) && tracing_vouches_for(region) ? JOB_TRACED : JOB_SCAN;
 }
 
@@ -226,6 +234,7 @@ static int contribute_scan(struct region *region, struct epoch *epoch, enum job_
                     region->name);
     int status = plan_add_scan(&device->builder, &region->view.layout, region->handler, kind,
                                &region->scan, region->resend_after);
+    device->builder.likely_bytes += region->unproven_bytes;
     return status ? status : follow_job(region, epoch);
 }
 
@@ -272,6 +281,7 @@ int region_contribute(struct region *region, struct epoch *epoch)
     if (region->whole || region->mark_count > 0)
         region->whole_ticket = epoch->ticket;
     region->whole = false;
+    region->unproven_bytes = 0;
     region->resend_after = NO_RESEND;
     region->pending.count = region->mark_count = 0;
     return CONCORDIA_OK;

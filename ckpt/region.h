@@ -31,7 +31,8 @@ struct region {
     void *contents;
     uint64_t hash_seed;
     struct scan_state scan;
-    uint64_t resend_after; /* set from an acknowledgement until the next commit */
+    uint64_t resend_after;   /* set from an acknowledgement until the next commit */
+    uint64_t unproven_bytes; /* not 0: the next scan reads everything, and may find this much */
     struct region *auditor;
 
     char name[];
@@ -61,6 +62,9 @@ struct region *region_next(const struct checkpoint *checkpoint, const struct reg
 
 int region_mark(struct region *region, uint64_t first_entry, uint64_t count);
 int region_mark_device(struct region *region, uint64_t array, uint64_t count, uint32_t width);
+
+/* Has the next commit give the object the view's size, however little of it is logged. */
+int region_extend(struct region *region);
 
 /* Adds what has changed to the epoch, and to the device's plan. */
 int region_contribute(struct region *region, struct epoch *epoch);

@@ -140,7 +140,21 @@ int tracker_prime(struct region *region, CUstream stream)
     return CONCORDIA_OK;
 }
 
-int tracker_skip_priming(struct region *region, CUstream stream)
+int tracker_forget(struct region *region, CUstream stream)
 {
-    return region && region->scan.contents ? clear_selection(region, stream) : CONCORDIA_OK;
+    if (!region)
+        return CONCORDIA_OK;
+    const struct scan_state *scan = &region->scan;
+    return driver_check(cu.MemsetD8Async(scan->contents, 0, scan->list - scan->contents, stream),
+                        "clear a region's hashes");
+}
+
+int tracker_expect(struct region *region, uint64_t first_granule, const struct hash128 *hashes,
+                   size_t count, CUstream stream)
+{
+    if (!region)
+        return CONCORDIA_OK;
+    return driver_check(cu.MemcpyHtoDAsync(region->scan.contents + first_granule * sizeof *hashes,
+                                           hashes, count * sizeof *hashes, stream),
+                        "upload a region's hashes");
 }

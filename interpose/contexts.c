@@ -8,6 +8,8 @@
 #include "interpose/bindings.h"
 #include "interpose/code/kernels.h"
 #include "interpose/memory/allocations.h"
+#include "interpose/memory/arena.h"
+#include "interpose/replay/replay.h"
 #include "interpose/streams.h"
 #include "interpose/trace.h"
 
@@ -85,6 +87,19 @@ struct context *context_current(void)
     return context_of(handle);
 }
 
+CUresult context_own_stream(struct context *context, CUstream *stream)
+{
+    CUstream none = NULL;
+    if ((*stream = context->own_stream))
+        return CUDA_SUCCESS;
+    CUresult result = cu.StreamCreate(stream, CU_STREAM_NON_BLOCKING);
+    if (!result && !atomic_compare_exchange_strong(&context->own_stream, &none, *stream)) {
+        cu.StreamDestroy(*stream);
+        *stream = none;
+    }
+    return result;
+}
+
 void context_retained(CUcontext primary)
 {
     struct context *context = context_of(primary);
@@ -126,8 +141,10 @@ static struct context *primary_of(CUdevice device)
 
 static void prepare_for_end(struct context *context)
 {
-    if (context)
-        automatic_leave_context(context);
+    if (!context)
+        return;
+    replay_leave_context(context);
+    automatic_leave_context(context);
 }
 
 void context_will_end(CUcontext handle)
@@ -163,6 +180,7 @@ static void forget(struct context *context)
         return;
     kernels_forget_context(context);
     allocations_forget_context(context, context->green ? primary_of(context->device) : NULL);
+    arena_forget_context(context);
     streams_forget_context(context);
     bindings_forget_context(context);
 }

@@ -19,6 +19,7 @@ struct context {
     atomic_uint attachments; /* beyond its creator's */
     const void *_Atomic green;
     struct bindings *_Atomic bindings;
+    _Atomic CUstream own_stream;
 };
 
 /* NULL if there is none. Cheap enough for every launch. */
@@ -30,6 +31,9 @@ struct context *context_next(const struct context *context);
 
 /* How many contexts have ever been used. */
 unsigned context_count(void);
+
+/* In the context: a stream that waits for none of the program's, made at the first call. */
+CUresult context_own_stream(struct context *context, CUstream *stream);
 
 /* ---- For the table ---- */
 

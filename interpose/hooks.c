@@ -15,9 +15,12 @@
 #include "interpose/graphs/graphs.h"
 #include "interpose/memory/copies.h"
 #include "interpose/memory/memory.h"
+#include "interpose/memory/referents.h"
 #include "interpose/plan.h"
+#include "interpose/replay/rules.h"
 #include "interpose/streams.h"
 #include "interpose/trace.h"
+#include "interpose/turnstile.h"
 #include "interpose/witness.h"
 #include "pkernel/parking.h"
 
@@ -35,13 +38,27 @@ static atomic_int hooked_process;
         type_##name##suffix##variant *target = forward_to;                            \
         __attribute__((unused)) CUstream default_stream =                             \
             sizeof #variant > 1 ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;            \
+        struct call call = {.function = "cu" #name};                                  \
+        CUresult result;                                                              \
         plan_enter();                                                                 \
+        if (replay_has_started)                                                       \
+            REPLAY_##name;                                                            \
         const struct plan plan = make_plan;                                           \
-        plan_begin(&plan);                                                            \
-        CUresult result = target arguments;                                           \
-        if (result == CUDA_SUCCESS)                                                   \
-            (effect);                                                                 \
-        plan_end(&plan, result);                                                      \
+        if (call.is_replayed && replay_stands_in(&call, &result)) {                   \
+            replay_end(&call, result);                                                \
+            turnstile_leave();                                                        \
+        } else {                                                                      \
+            plan_begin(&plan);                                                        \
+            result = call.instead ? call.instead(&call) : CUDA_ERROR_NOT_SUPPORTED;   \
+            if (result == CUDA_ERROR_NOT_SUPPORTED)                                   \
+                result = target arguments;                                            \
+            if (result == CUDA_SUCCESS)                                               \
+                (effect);                                                             \
+            plan_end(&plan, result);                                                  \
+            if (replay_has_started)                                                   \
+                replay_end(&call, result);                                            \
+            plan_leave(&plan, result);                                                \
+        }                                                                             \
         forward_to = NULL;                                                            \
         return result;                                                                \
     }

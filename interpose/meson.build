@@ -2,10 +2,11 @@
 interpose_sources = files(
   'attachment.c', 'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'imports.c',
   'pause.c', 'plan.c', 'seen.c', 'strangers.c', 'streams.c', 'trace.c', 'turnstile.c', 'witness.c',
-  'automatic/automatic.c', 'automatic/mirror.c')
+  'automatic/automatic.c', 'automatic/mirror.c', 'automatic/slots.c')
 subdir('code')
 subdir('graphs')
 subdir('memory')
+subdir('replay')
 subdir('image')
 subdir('ptx')
 

@@ -243,6 +243,10 @@ void plan_end(const struct plan *plan, CUresult result)
         stream_was_given_work(plan->stream, only_context(plan));
     else if (plan->stream)
         note_failure(plan, result);
+}
+
+void plan_leave(const struct plan *plan, CUresult result)
+{
     if (!plan->only_waits)
         turnstile_leave();
     if (plan->may_join && result == CUDA_SUCCESS) {

@@ -67,10 +67,13 @@ struct plan sets_launch_attribute(CUlaunchAttributeID attribute,
 struct plan launches_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count);
 void launched_on_devices(const CUDA_LAUNCH_PARAMS *list, unsigned count);
 
-/* A hook calls these in order. It makes its plan after the first, and its effect before the last.
+/*
+ * A hook calls these in order. It makes its plan after the first, and its effect before the third.
+ * For a call that does not reach the driver, turnstile_leave takes the place of the last three.
  */
 void plan_enter(void);
 void plan_begin(const struct plan *plan);
 void plan_end(const struct plan *plan, CUresult result);
+void plan_leave(const struct plan *plan, CUresult result);
 
 #endif

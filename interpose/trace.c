@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "interpose/bindings.h"
+#include "interpose/replay/replay.h"
 #include "pkernel/cards.h"
 
 /* One store's claim on one context's cards. Never freed, so that launches can look with no lock. */
@@ -85,12 +86,18 @@ void trace_wrote(CUdeviceptr address, uint64_t bytes)
     }
 }
 
-void trace_give_up(const char *why)
+static void hash_for_good(const char *why)
 {
     pthread_mutex_lock(&lock);
     if (!given_up[0])
         snprintf(given_up, sizeof given_up, "%s", why);
     pthread_mutex_unlock(&lock);
+}
+
+void trace_give_up(const char *why)
+{
+    hash_for_good(why);
+    replay_refuse(why);
 }
 
 /* With the lock. NULL finds a spare one. */
@@ -132,7 +139,7 @@ void trace_claim(const struct checkpoint *owner)
     CUdeviceptr cards = 0;
     if (tracer && bindings_cards(context, &cards) != CONCORDIA_OK) {
         notice("traced regions will be hashed: %s", error_message());
-        trace_give_up("there is no card table");
+        hash_for_good("there is no card table");
     } else if (tracer) {
         tracer->seen.cards = cards;
     }

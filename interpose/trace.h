@@ -22,7 +22,10 @@ void trace_marked(const struct context *context);
 /* Something was queued that may write anywhere. `what` names it; it is copied if it is needed. */
 void trace_opaque(const char *what);
 
-/* From now on, writes may come unseen at any time, so every epoch is opaque. Says so, once. */
+/*
+ * From now on, writes may come unseen at any time, so every epoch is opaque and the run cannot be
+ * replayed. Says so, once.
+ */
 void trace_give_up(const char *why);
 
 /* From now on, one context's kernels may write another's memory. */

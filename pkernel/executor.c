@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "pkernel/granule_hash.h"
 #include "pkernel/plan.h"
 
 static pthread_mutex_t executors_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -55,8 +55,8 @@ static int make_control(struct executor *executor)
 
 static int upload_hash_key(struct executor *executor)
 {
-    void *key = malloc(GRANULE_MAX);
-    int status = key ? random_fill(key, GRANULE_MAX) : fail_memory();
+    const void *key;
+    int status = granule_hash_key(&key);
     if (!status)
         status = device_allocate(executor, GRANULE_MAX, &executor->hash_key);
     if (!status) {
@@ -65,7 +65,6 @@ static int upload_hash_key(struct executor *executor)
         status = driver_check(result ? result : cu.StreamSynchronize(executor->stream),
                               "upload the hash key");
     }
-    free(key);
     return status;
 }
 

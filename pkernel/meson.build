@@ -1,7 +1,7 @@
 # NVRTC compiles these at run time; generation.c names them again.
 pkernel_sources = files(
-  'compute.c', 'executor.c', 'gates.c', 'generation.c', 'lane.c', 'memory.c', 'parking.c',
-  'plan_builder.c', 'residence.c',
+  'compute.c', 'executor.c', 'gates.c', 'generation.c', 'granule_hash.c', 'lane.c', 'memory.c',
+  'parking.c', 'plan_builder.c', 'residence.c',
 ) + [embed.process(
   'device/executor.cu', 'device/inline.cuh', 'device/memory.cuh', 'device/move.cuh',
   'device/resident.cuh', 'device/scan.cuh', 'device/select.cuh', 'device/steps.cuh',

@@ -27,7 +27,8 @@ struct plan_builder {
     size_t scratch_bytes;
 
     uint64_t certain_bytes;  /* payload that the jobs must be granted, lists included */
-    uint64_t possible_bytes; /* and that they may need */
+    uint64_t likely_bytes;   /* that they may well need besides */
+    uint64_t possible_bytes; /* and that they may need at most */
     bool scans, selects;
 };
 

@@ -1,1 +1,1 @@
-recovery_sources = files('loader.c', 'restore.c')
+recovery_sources = files('call_journal.c', 'loader.c', 'restore.c')

@@ -14,6 +14,8 @@ struct transfer {
     uint64_t start;   /* in the object, where the view begins */
     uint64_t reached; /* in the view */
     bool zero_holes;
+    const struct region *region;
+    restore_inspector *inspect; /* or NULL */
 };
 
 static int pass_hole(struct transfer *transfer, uint64_t until)
@@ -28,7 +30,8 @@ static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_
     struct transfer *transfer = context;
     struct checkpoint *checkpoint = transfer->checkpoint;
     offset -= transfer->start;
-    int status = pass_hole(transfer, offset);
+    int status = transfer->inspect ? transfer->inspect(transfer->region, offset, bytes, length)
+                                   : pass_hole(transfer, offset);
     if (!status)
         status = loader_put(&transfer->loader, offset, bytes, length);
     transfer->reached = offset + length;
@@ -64,14 +67,16 @@ static int measure(const struct region *region, struct object_facts *object)
     return CONCORDIA_OK;
 }
 
-static int restore_region(struct region *region, CUstream stream)
+static int restore_region(struct region *region, CUstream stream, restore_inspector *sparse)
 {
     struct checkpoint *checkpoint = region->checkpoint;
     struct transfer transfer = {.checkpoint = checkpoint,
                                 .loader = {.view = &region->view,
                                            .device = checkpoint->device,
                                            .handler = region->handler,
-                                           .stream = stream}};
+                                           .stream = stream},
+                                .region = region,
+                                .inspect = sparse};
     struct object_facts object;
     int status = measure(region, &object);
     if (!status && object.size > 0)
@@ -81,7 +86,7 @@ static int restore_region(struct region *region, CUstream stream)
     if (!status)
         status = tracker_prime(region->auditor, stream);
     /* These trackers promise all of the memory, so what the store lacks has to be logged. */
-    if (!status && region->tracker != CONCORDIA_TRACK_DECLARED &&
+    if (!status && !sparse && region->tracker != CONCORDIA_TRACK_DECLARED &&
         object.live_bytes < region->view.layout.bytes)
         region->whole = true;
     return status;
@@ -115,7 +120,8 @@ static int specialise(struct checkpoint *checkpoint)
     return status;
 }
 
-static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream)
+static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream,
+                               restore_inspector *sparse)
 {
     int status = CONCORDIA_OK;
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
@@ -123,7 +129,7 @@ static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream)
     if (!status)
         status = specialise(checkpoint);
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
-        status = restore_region(region, stream);
+        status = restore_region(region, stream, sparse);
     /* All or none, so that part of an epoch is never built upon. */
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
         region->restored = true;
@@ -134,10 +140,11 @@ int adopt_regions(struct checkpoint *checkpoint, CUstream stream)
 {
     int status = specialise(checkpoint);
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));) {
-        status = tracker_skip_priming(region, stream);
+        status = tracker_forget(region, stream);
         if (!status)
-            status = tracker_skip_priming(region->auditor, stream);
-        region->whole = region->restored = status == CONCORDIA_OK;
+            status = tracker_forget(region->auditor, stream);
+        region->restored = status == CONCORDIA_OK;
+        region->unproven_bytes = region->view.layout.bytes;
     }
     return status;
 }
@@ -175,11 +182,18 @@ static int end(struct checkpoint *checkpoint, struct reading *reading, int statu
     return status;
 }
 
-int restore_regions(struct checkpoint *checkpoint, CUstream stream)
+int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
+                           restore_inspector *inspect)
 {
     struct reading reading;
     int status = begin(checkpoint, &reading, checkpoint->device, stream);
-    return status ? status : end(checkpoint, &reading, restore_new_regions(checkpoint, stream));
+    return status ? status
+                  : end(checkpoint, &reading, restore_new_regions(checkpoint, stream, inspect));
+}
+
+int restore_regions(struct checkpoint *checkpoint, CUstream stream)
+{
+    return restore_sparse_regions(checkpoint, stream, NULL);
 }
 
 static int fill_view(struct checkpoint *checkpoint, const char *name, uint64_t offset,

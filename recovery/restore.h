@@ -7,7 +7,19 @@
 /* Fills the regions that are not restored yet, and starts tracking them. */
 int restore_regions(struct checkpoint *checkpoint, CUstream stream);
 
-/* In the context: starts tracking them as they are instead. The next commit logs them whole. */
+/*
+ * The same, where an object's holes stand for what the memory holds already, and so need no
+ * logging. `inspect` sees each piece first, and may stop the restore.
+ */
+typedef int restore_inspector(const struct region *region, uint64_t offset, const void *bytes,
+                              uint64_t length);
+int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
+                           restore_inspector *inspect);
+
+/*
+ * In the context: starts tracking traced regions as they are instead. The next commit logs all of
+ * them but what tracker_expect vouches for.
+ */
 int adopt_regions(struct checkpoint *checkpoint, CUstream stream);
 
 /* Fills a view from an object, with zeros for its holes. */

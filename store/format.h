@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "store/counters.h"
+#include "store/run_note.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is used in place");
 
@@ -76,8 +77,13 @@ struct header {
         _Alignas(FORMAT_PAGE) struct anchor anchor;
     } anchor_pages[2];
     struct activity activity;
-    uint64_t pause_request; /* the one word that others write; see store/pause.h */
-    char unused[4 * FORMAT_PAGE - 8];
+
+    /* Others than the writer write these two. */
+    uint64_t pause_request; /* see store/pause.h */
+    char unused[FORMAT_PAGE - 8];
+    struct run_note run_note;
+    char unused_too[3 * FORMAT_PAGE - sizeof(struct run_note)];
+
     uint8_t leases[SEGMENT_COUNT_MAX];
 };
 

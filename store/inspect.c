@@ -6,7 +6,8 @@
 #include "store/medium/lock.h"
 #include "store/store.h"
 
-static int read_activity(struct medium *medium, struct store_activity *activity)
+static int read_activity(struct medium *medium, const struct superblock *superblock,
+                         struct store_activity *activity)
 {
     /* The signature first: a writer resets the counters before it signs them. */
     struct activity signature, page;
@@ -15,8 +16,12 @@ static int read_activity(struct medium *medium, struct store_activity *activity)
     activity->writer_alive = medium_has_writer(medium);
     if (!status)
         status = medium_read(medium, offset, &page, sizeof page);
+    if (!status)
+        status = run_note_read(medium, &activity->note);
     if (status)
         return status;
+    activity->capacity = superblock->capacity;
+    activity->is_automatic = strcmp(superblock->identity, AUTOMATIC_IDENTITY) == 0;
     activity->medium = medium->traits;
     activity->generation = signature.generation;
     activity->writer_pid = (int)signature.pid;
@@ -33,10 +38,8 @@ int store_peek(const char *path, struct store_activity *activity)
     struct medium medium;
     struct superblock superblock;
     int status = header_peek(path, MEDIUM_READ, &medium, &superblock);
-    if (!status) {
-        activity->capacity = superblock.capacity;
-        status = read_activity(&medium, activity);
-    }
+    if (!status)
+        status = read_activity(&medium, &superblock, activity);
     medium_close(&medium, false);
     return status;
 }
@@ -52,10 +55,9 @@ int store_summarise(struct store *store, struct store_summary *summary)
                                       .object_limit = store_object_limit(store),
                                       .sealed = store_sealed(store),
                                       .sealed_wall_ns = catalog->sealed.wall_ns,
-                                      .oldest_epoch = store->oldest_epoch,
-                                      .activity.capacity = store->superblock.capacity};
+                                      .oldest_epoch = store->oldest_epoch};
     memcpy(summary->identity, store->superblock.identity, sizeof summary->identity);
-    return read_activity(&store->medium, &summary->activity);
+    return read_activity(&store->medium, &store->superblock, &summary->activity);
 }
 
 int store_inspect(const char *path, struct store_summary *summary)
@@ -90,10 +92,6 @@ int store_walk(struct store *store, store_visitor *visit, void *context)
 
 bool store_is_automatic(const char *path)
 {
-    struct medium medium;
-    struct superblock superblock;
-    bool automatic = header_peek(path, MEDIUM_READ, &medium, &superblock) == CONCORDIA_OK &&
-                     strcmp(superblock.identity, AUTOMATIC_IDENTITY) == 0;
-    medium_close(&medium, false);
-    return automatic;
+    struct store_activity activity;
+    return store_peek(path, &activity) == CONCORDIA_OK && activity.is_automatic;
 }

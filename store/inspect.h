@@ -8,6 +8,7 @@
 #include "store/counters.h"
 #include "store/medium/medium.h"
 #include "store/pause.h"
+#include "store/run_note.h"
 
 struct records;
 struct seal;
@@ -19,6 +20,8 @@ struct store_activity {
     bool writer_alive;
     int writer_pid; /* the last writer's */
     enum pause_state pause;
+    bool is_automatic;
+    struct run_note note;
     char opaque_reason[OPAQUE_REASON_BYTES];
     uint64_t counters[COUNTER_COUNT];
 };

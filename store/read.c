@@ -42,6 +42,17 @@ int store_stat(struct store *store, const char *name, struct object_facts *facts
     return status;
 }
 
+bool store_holds(struct store *store, const char *name, uint64_t offset)
+{
+    struct object *object;
+    pthread_mutex_lock(&store->catalog_lock);
+    const struct extent *extent =
+        find_object(store, name, &object) ? NULL : extents_find(&object->extents, offset);
+    bool holds = extent && extent_start(extent) <= offset;
+    pthread_mutex_unlock(&store->catalog_lock);
+    return holds;
+}
+
 static int read_object(struct store *store, const struct object *object, uint64_t start,
                        uint64_t end, store_reader *reader, void *context)
 {

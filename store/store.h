@@ -181,6 +181,9 @@ struct object_facts {
 /* All zero after a failure. */
 int store_stat(struct store *store, const char *name, struct object_facts *facts);
 
+/* Whether the byte at `offset` has been written, and is not in a hole. */
+bool store_holds(struct store *store, const char *name, uint64_t offset);
+
 /* Hands over the verified bytes in a range, in order, skipping holes. A failure stops the read. */
 typedef int store_reader(void *context, uint64_t offset, const void *bytes, uint64_t length);
 int store_read(struct store *store, const char *name, uint64_t offset, uint64_t length,

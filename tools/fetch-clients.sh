@@ -9,4 +9,5 @@ case $(awk '$2 == "CUDA_VERSION" { print $3 }' "$(tools/find-cuda.sh build)/incl
 12*) bindings=cuda-bindings==12.9.4 ;;
 *) bindings=cuda-bindings==13.0.3 ;;
 esac
-(need_wheels tinygrad==0.14.0 numpy prometheus-client "$bindings") || true
+# The wheel of tinygrad 0.14.0 lacks a part of its own LLM.
+(need_wheels tinygrad==0.13.0 numpy prometheus-client "$bindings") || true

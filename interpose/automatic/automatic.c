@@ -8,23 +8,16 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "interpose/attachment.h"
-#include "interpose/automatic/mirror.h"
 #include "interpose/automatic/pace.h"
+#include "interpose/automatic/slots.h"
 #include "interpose/memory/allocations.h"
 #include "interpose/pause.h"
+#include "interpose/replay/replay.h"
 #include "interpose/strangers.h"
 #include "interpose/streams.h"
 #include "interpose/turnstile.h"
 #include "jit/compile.h"
 #include "store/inspect.h"
-
-/* Where one context's store goes. When the context ends, the next takes its place. */
-struct slot {
-    char *path;
-    const struct context *context;
-    struct mirror *mirror; /* NULL beside a context: its store could not be opened */
-    bool is_ours;          /* this process has made the file */
-};
 
 static atomic_bool is_on;
 static struct settings settings;
@@ -33,8 +26,6 @@ static int owner_process;
 /* Taken after the turnstile, and before the pause listener's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pace pace;
-static struct slot *slots;
-static size_t slot_count, slot_capacity;
 
 static void go_unprotected(void)
 {
@@ -43,19 +34,49 @@ static void go_unprotected(void)
     notice("automatic mode cannot protect this program: %s", error_message());
 }
 
+static bool was_last_written_by_us(const char *path)
+{
+    struct store_activity activity;
+    return store_peek(path, &activity) == CONCORDIA_OK && activity.is_automatic &&
+           activity.writer_pid == owner_process;
+}
+
+/* A store that nobody named would hold its memory until somebody came across it. */
+static void end_cleanly(int exit_status, void *unused)
+{
+    (void)unused;
+    if (exit_status != 0 || process_id() != owner_process || pthread_mutex_trylock(&lock) != 0)
+        return;
+    is_on = false;
+    for (const struct slot *slot = slots.at; slot && slot < slots.at + slots.count; slot++) {
+        if (!slot->is_ours || !was_last_written_by_us(slot->path))
+            continue;
+        if (settings.store)
+            run_note_write(slot->path, ENDING_CLEAN, NULL);
+        else
+            medium_remove(slot->path);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 static void start(void)
 {
     owner_process = process_id();
-    if (interpose_program_has_runtime())
-        return;
     if (settings_read(&settings) != CONCORDIA_OK) {
-        go_unprotected();
+        /* Such a program hears of a bad setting when it opens its store. */
+        if (!interpose_program_has_runtime())
+            go_unprotected();
         return;
     }
+    bool is_asked_for = settings.automatic == AUTOMATIC_ON || settings.every > 0;
+    if (settings.automatic == AUTOMATIC_OFF || (interpose_program_has_runtime() && !is_asked_for))
+        return;
     if (settings.store)
         settings.store = strdup(settings.store); /* the program may change its environment */
     pace = (struct pace){.every = settings.every, .budget = settings.budget};
-    is_on = settings.automatic;
+    on_exit(end_cleanly, NULL);
+    replay_start(&settings);
+    is_on = true;
 }
 
 void automatic_start(void)
@@ -67,51 +88,6 @@ void automatic_start(void)
 bool automatic_is_on(void)
 {
     return is_on;
-}
-
-/* A store that nobody named would hold its memory until somebody came across it. */
-static void remove_unnamed_stores(int exit_status, void *unused)
-{
-    (void)unused;
-    if (exit_status != 0 || process_id() != owner_process || pthread_mutex_trylock(&lock) != 0)
-        return;
-    is_on = false;
-    for (size_t i = 0; i < slot_count; i++)
-        if (slots[i].is_ours)
-            medium_remove(slots[i].path);
-    pthread_mutex_unlock(&lock);
-}
-
-static int name_slot(size_t number, char **path)
-{
-    if (number > 0)
-        return asprintf(path, "%s.%zu", slots[0].path, number) < 0 ? fail_memory() : CONCORDIA_OK;
-    if (settings.store)
-        return (*path = strdup(settings.store)) ? CONCORDIA_OK : fail_memory();
-    on_exit(remove_unnamed_stores, NULL);
-    return store_default_path(NULL, path);
-}
-
-/* NULL finds a vacant one. */
-static struct slot *slot_of(const struct context *context)
-{
-    for (size_t i = 0; i < slot_count; i++)
-        if (slots[i].context == context)
-            return &slots[i];
-    return NULL;
-}
-
-static int find_vacant_slot(struct slot **slot)
-{
-    if ((*slot = slot_of(NULL)))
-        return CONCORDIA_OK;
-    if (!array_reserve(&slots, &slot_capacity, slot_count + 1, sizeof *slots))
-        return fail_memory();
-    *slot = &slots[slot_count];
-    **slot = (struct slot){0};
-    int status = name_slot(slot_count, &(*slot)->path);
-    slot_count += !status;
-    return status;
 }
 
 static bool has_allocations(const struct context *context)
@@ -126,14 +102,17 @@ static bool has_allocations(const struct context *context)
 static void open_store_for(const struct context *context)
 {
     struct slot *slot;
-    if (find_vacant_slot(&slot) != CONCORDIA_OK) {
+    if (slot_find_vacant(settings.store, &slot) != CONCORDIA_OK) {
         go_unprotected();
+        replay_stop();
         is_on = false;
         return;
     }
     slot->context = context;
     if (mirror_open(context, slot->path, &slot->mirror) != CONCORDIA_OK) {
         go_unprotected();
+        if (slot == slots.at)
+            replay_stop();
         return;
     }
     if (!settings.store && !slot->is_ours)
@@ -168,8 +147,8 @@ static uint64_t report_unprotected(void)
 
 static void publish(uint64_t unprotected_bytes)
 {
-    for (size_t i = 0; i < slot_count; i++) {
-        const struct mirror *mirror = slots[i].mirror;
+    for (size_t i = 0; i < slots.count; i++) {
+        const struct mirror *mirror = slots.at[i].mirror;
         if (!mirror)
             continue;
         struct store *store = mirror->checkpoint.store;
@@ -189,10 +168,10 @@ static bool commit_all(void)
 
     uint64_t began_at = clock_now();
     size_t tried = 0, sealed = 0;
-    for (size_t i = 0; i < slot_count; i++)
-        if (slots[i].mirror) {
+    for (size_t i = 0; i < slots.count; i++)
+        if (slots.at[i].mirror) {
             tried++;
-            sealed += mirror_commit(slots[i].mirror, pace.boundaries) == CONCORDIA_OK;
+            sealed += mirror_commit(slots.at[i].mirror, pace.boundaries) == CONCORDIA_OK;
         }
     if (tried > 0)
         pace_count_commit(&pace, began_at, clock_now());
@@ -230,7 +209,7 @@ static bool compiler_is_ready(void)
 
 void automatic_consider_boundary(void)
 {
-    if (!is_on || !pace_wants_boundary(&pace, clock_now()))
+    if (!is_on || replay_is_under_way() || !pace_wants_boundary(&pace, clock_now()))
         return;
     if (strangers_first_called())
         streams_suspect_all();
@@ -246,14 +225,50 @@ bool automatic_commit(void)
     return reach_boundary(true);
 }
 
-static void vacate(struct slot *slot)
+const char *automatic_first_path(void)
 {
-    if (slot->mirror) {
-        pause_stop_listening(&slot->mirror->checkpoint);
-        mirror_close(slot->mirror);
+    struct slot *slot;
+    pthread_mutex_lock(&lock);
+    const char *path = slot_find_vacant(settings.store, &slot) ? NULL : slot->path;
+    pthread_mutex_unlock(&lock);
+    return path;
+}
+
+int automatic_open_predecessor(struct store **store)
+{
+    struct mirror *mirror;
+    compiler_is_ready();
+    int status = mirror_reopen(automatic_first_path(), &mirror);
+    if (status)
+        return status;
+    *store = mirror->checkpoint.store;
+    pthread_mutex_lock(&lock);
+    slots.at[0].mirror = mirror;
+    slots.at[0].is_ours = true;
+    pthread_mutex_unlock(&lock);
+    return CONCORDIA_OK;
+}
+
+void automatic_close_predecessor(void)
+{
+    pthread_mutex_lock(&lock);
+    slot_vacate(&slots.at[0]);
+    pthread_mutex_unlock(&lock);
+}
+
+int automatic_resume(const struct context *context)
+{
+    pthread_mutex_lock(&lock);
+    struct slot *slot = &slots.at[0];
+    slot->context = context;
+    int status = mirror_resume(slot->mirror, context);
+    if (!status) {
+        pace.boundaries = store_sealed(slot->mirror->checkpoint.store).step;
+        streams_are_idle(); /* so that the wait which ended that step does not end another */
+        pause_listen(&slot->mirror->checkpoint);
     }
-    slot->mirror = NULL;
-    slot->context = NULL;
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 void automatic_leave_context(const struct context *context)
@@ -261,7 +276,7 @@ void automatic_leave_context(const struct context *context)
     pthread_mutex_lock(&lock);
     struct slot *slot = slot_of(context);
     if (slot)
-        vacate(slot);
+        slot_vacate(slot);
     pthread_mutex_unlock(&lock);
 }
 
@@ -269,13 +284,14 @@ void automatic_stand_down(void)
 {
     if (!is_on || process_id() != owner_process)
         return;
+    replay_stop();
     pthread_mutex_lock(&lock);
     is_on = false;
-    for (size_t i = 0; i < slot_count; i++) {
-        if (slots[i].mirror)
-            medium_remove(slots[i].path);
-        slots[i].is_ours = false;
-        vacate(&slots[i]);
+    for (size_t i = 0; i < slots.count; i++) {
+        if (slots.at[i].mirror)
+            medium_remove(slots.at[i].path);
+        slots.at[i].is_ours = false;
+        slot_vacate(&slots.at[i]);
     }
     pthread_mutex_unlock(&lock);
 }

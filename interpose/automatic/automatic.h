@@ -4,6 +4,8 @@
 
 #include "interpose/contexts.h"
 
+struct store;
+
 /* When the hooks are attached. */
 void automatic_start(void);
 
@@ -21,5 +23,17 @@ void automatic_leave_context(const struct context *context);
 
 /* For good, since the program has turned out to call the API. Removes the stores made so far. */
 void automatic_stand_down(void);
+
+/* ---- For replay ---- */
+
+/* Before the first boundary: that of the first context's store, or NULL if it has none. */
+const char *automatic_first_path(void);
+
+/* Becomes that store's writer, and leaves it as the last run did. It may need the loader. */
+int automatic_open_predecessor(struct store **store);
+void automatic_close_predecessor(void);
+
+/* With the program still: restores its memory from that store, and carries on from its step. */
+int automatic_resume(const struct context *context);
 
 #endif

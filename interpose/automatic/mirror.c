@@ -3,8 +3,11 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "ckpt/tracker.h"
 #include "interpose/memory/allocations.h"
-#include "pkernel/cards.h"
+#include "interpose/memory/baseline.h"
+#include "interpose/replay/addresses.h"
+#include "interpose/replay/replay.h"
 #include "recovery/restore.h"
 #include "store/inspect.h"
 
@@ -13,6 +16,7 @@ struct reflection {
     struct region *region; /* NULL if it was refused, or once the allocation is gone */
     uint64_t seen_in;      /* the last census that found the allocation */
     bool may_be_logged;    /* so its object must be dropped */
+    bool is_sealed;        /* its object has the allocation's size */
     char name[];
 };
 
@@ -23,14 +27,10 @@ static struct reflection *next_reflection(const struct mirror *mirror, struct re
 
 static int open_afresh(struct checkpoint *checkpoint, const char *path)
 {
-    struct concordia_options options = {.path = path, .identity = AUTOMATIC_IDENTITY};
-    int status = checkpoint_open(checkpoint, &options);
-    if (status || checkpoint->store->created)
-        return status;
-    checkpoint_close(checkpoint);
-    *checkpoint = (struct checkpoint){0};
-    options.flags = CONCORDIA_OPEN_FRESH;
-    return checkpoint_open(checkpoint, &options);
+    uint64_t flags = store_is_automatic(path) ? CONCORDIA_OPEN_FRESH : 0;
+    return checkpoint_open(
+        checkpoint,
+        &(struct concordia_options){.path = path, .identity = AUTOMATIC_IDENTITY, .flags = flags});
 }
 
 static int open_region(struct mirror *mirror, const struct allocation *allocation,
@@ -39,7 +39,7 @@ static int open_region(struct mirror *mirror, const struct allocation *allocatio
     concordia_address base = allocation->address;
     return region_open(&mirror->checkpoint, allocation->name,
                        CONCORDIA_ROWS(CONCORDIA_MEMORY_DEVICE, &base, 1, allocation->bytes, 1),
-                       CONCORDIA_TRACK_TRACED, CARD_BYTES, region);
+                       CONCORDIA_TRACK_TRACED, BASELINE_GRANULE, region);
 }
 
 static int reflect(struct mirror *mirror, const struct allocation *allocation)
@@ -57,6 +57,7 @@ static int reflect(struct mirror *mirror, const struct allocation *allocation)
                                                   allocation->bytes, "an allocation")) {
         region_free(reflection->region);
         reflection->region = NULL;
+        reflection->is_sealed = false;
     }
     /* An epoch that lacks an allocation says so in a counter; the next one tries again. */
     if (!reflection->region && open_region(mirror, allocation, &reflection->region)) {
@@ -89,6 +90,64 @@ static int take_census(struct mirror *mirror)
             region_free(old->region);
             old->region = NULL;
         }
+    return status;
+}
+
+/* A granule that the object holds is restored from there, whatever has been uploaded since. */
+static int expect_baseline(struct mirror *mirror, struct region *region,
+                           const struct baseline_changes *changes, struct range granules)
+{
+    struct store *store = mirror->checkpoint.store;
+    struct object_facts object;
+    store_stat(store, region->name, &object);
+    int status = CONCORDIA_OK;
+    for (uint64_t first = granules.start, end; first < granules.end && !status; first = end + 1) {
+        for (end = object.live_bytes ? first : granules.end;
+             end < granules.end && !store_holds(store, region->name, end * BASELINE_GRANULE);)
+            end++;
+        if (end == first)
+            continue;
+        const struct hash128 *hashes = changes->hashes + first;
+        status = tracker_expect(region, first, hashes, end - first, mirror->stream);
+        if (!status)
+            status = tracker_expect(region->auditor, first, hashes, end - first, mirror->stream);
+    }
+    return status;
+}
+
+static int follow_baseline(struct mirror *mirror, struct region *region)
+{
+    struct baseline_changes changes;
+    int status = baseline_take(region->view.layout.bases[0], &changes);
+    for (size_t i = 0; i < changes.granules.count && !status; i++)
+        status = expect_baseline(mirror, region, &changes, changes.granules.items[i]);
+    if (changes.granules.count > 0) {
+        int waited = driver_check(cu.StreamSynchronize(mirror->stream), "upload a region's hashes");
+        status = status ? status : waited;
+    }
+    if (region->unproven_bytes)
+        region->unproven_bytes -= min_u64(region->unproven_bytes - 1, changes.uploaded_bytes);
+    baseline_changes_free(&changes);
+    return status;
+}
+
+/* After a failure a region's hashes may vouch for too much, so all of it is logged. */
+static int follow_baselines(struct mirror *mirror)
+{
+    int status = CONCORDIA_OK;
+    for (struct reflection *each = NULL; (each = next_reflection(mirror, each));) {
+        int followed = each->region ? follow_baseline(mirror, each->region) : CONCORDIA_OK;
+        if (followed) {
+            each->region->whole = true;
+            status = followed;
+        }
+    }
+    return status;
+}
+
+static int adopt_allocations(struct mirror *mirror)
+{
+    int status = take_census(mirror);
     return status ? status : adopt_regions(&mirror->checkpoint, mirror->stream);
 }
 
@@ -104,7 +163,7 @@ static int set_up(struct mirror *mirror)
     status =
         driver_check(cu.StreamCreate(&mirror->stream, CU_STREAM_NON_BLOCKING), "create a stream");
     parking_end();
-    return status ? status : take_census(mirror);
+    return status;
 }
 
 int mirror_open(const struct context *context, const char *path, struct mirror **opened)
@@ -120,6 +179,8 @@ int mirror_open(const struct context *context, const char *path, struct mirror *
     status = driver_enter(context->handle, &visit);
     if (!status) {
         status = set_up(mirror);
+        if (!status)
+            status = adopt_allocations(mirror);
         driver_leave(&visit);
     }
     if (status) {
@@ -131,6 +192,52 @@ int mirror_open(const struct context *context, const char *path, struct mirror *
     }
     *opened = mirror;
     return CONCORDIA_OK;
+}
+
+int mirror_reopen(const char *path, struct mirror **opened)
+{
+    struct concordia_options options = {.path = path, .identity = AUTOMATIC_IDENTITY};
+    struct mirror *mirror = calloc(1, sizeof *mirror);
+    int status = mirror ? checkpoint_open(&mirror->checkpoint, &options) : fail_memory();
+    if (status)
+        free(mirror);
+    else
+        *opened = mirror;
+    return status;
+}
+
+static int restore_allocations(struct mirror *mirror)
+{
+    int status = take_census(mirror);
+    if (!status && mirror->refused_bytes)
+        return fail(CONCORDIA_DEVICE, "%s", error_message());
+    if (!status)
+        status = addresses_compare(mirror->checkpoint.store, mirror->context);
+    if (!status)
+        status = restore_sparse_regions(&mirror->checkpoint, mirror->stream, addresses_inspect);
+    addresses_free();
+    /* The hashes are now those of the memory itself. */
+    for (struct reflection *each = NULL; !status && (each = next_reflection(mirror, each));) {
+        struct baseline_changes changes;
+        baseline_take(each->region->view.layout.bases[0], &changes);
+        baseline_changes_free(&changes);
+        each->is_sealed = true;
+    }
+    return status;
+}
+
+int mirror_resume(struct mirror *mirror, const struct context *context)
+{
+    struct context_visit visit;
+    mirror->context = context;
+    int status = driver_enter(context->handle, &visit);
+    if (status)
+        return status;
+    status = set_up(mirror);
+    if (!status)
+        status = restore_allocations(mirror);
+    driver_leave(&visit);
+    return status;
 }
 
 void mirror_close(struct mirror *mirror)
@@ -145,12 +252,15 @@ void mirror_close(struct mirror *mirror)
     free(mirror);
 }
 
-static int drop_departed(struct mirror *mirror)
+static int add_arrivals_and_departures(struct mirror *mirror)
 {
     int status = CONCORDIA_OK;
-    for (struct reflection *old = NULL; !status && (old = next_reflection(mirror, old));)
-        if (!old->region && old->may_be_logged)
-            status = changes_drop(&mirror->checkpoint, old->name);
+    for (struct reflection *each = NULL; !status && (each = next_reflection(mirror, each));) {
+        if (!each->region && each->may_be_logged)
+            status = changes_drop(&mirror->checkpoint, each->name);
+        else if (each->region && !each->is_sealed && (status = region_extend(each->region)))
+            sealer_refuse(&mirror->checkpoint.sealer, status);
+    }
     return status;
 }
 
@@ -159,7 +269,7 @@ static void forget_departed(struct mirror *mirror)
 {
     for (struct reflection *old = next_reflection(mirror, NULL), *next; old; old = next) {
         next = next_reflection(mirror, old);
-        old->may_be_logged = old->region != NULL;
+        old->may_be_logged = old->is_sealed = old->region != NULL;
         if (old->seen_in != mirror->census) {
             table_remove(&mirror->reflections, &old->node);
             free(old);
@@ -173,7 +283,9 @@ static int seal(struct mirror *mirror, uint64_t step)
     uint64_t ticket;
     int status = checkpoint_acknowledge(checkpoint);
     if (!status)
-        status = drop_departed(mirror);
+        status = add_arrivals_and_departures(mirror);
+    if (!status)
+        status = replay_offer(checkpoint, mirror->context);
     if (!status)
         status = checkpoint_commit(checkpoint, step, &mirror->stream, 1, &ticket);
     return status ? status : sealer_wait(&checkpoint->sealer, ticket, NEVER);
@@ -185,7 +297,11 @@ int mirror_commit(struct mirror *mirror, uint64_t step)
     int status = driver_enter(mirror->context->handle, &visit);
     if (status)
         return status;
-    status = take_census(mirror);
+    status = adopt_allocations(mirror);
+    if (!status)
+        status = follow_baselines(mirror);
+    if (!status && mirror->refused_bytes)
+        replay_refuse("one of its allocations cannot be logged");
     if (status) {
         sealer_refuse(&mirror->checkpoint.sealer, status);
     } else {
@@ -196,8 +312,10 @@ int mirror_commit(struct mirror *mirror, uint64_t step)
     }
     /* The program may free what a failed commit's kernels are still reading. */
     cu.StreamSynchronize(mirror->stream);
-    if (!status)
+    if (!status) {
         forget_departed(mirror);
+        replay_sealed(mirror->checkpoint.store);
+    }
     driver_leave(&visit);
     return status;
 }

@@ -22,6 +22,10 @@ struct mirror {
 int mirror_open(const struct context *context, const char *path, struct mirror **mirror);
 void mirror_close(struct mirror *mirror);
 
+/* In its place, in two steps: opens an earlier mirror's store as it is, and later restores it. */
+int mirror_reopen(const char *path, struct mirror **mirror);
+int mirror_resume(struct mirror *mirror, const struct context *context);
+
 /* With the program still and its streams idle. The epoch is sealed on return, or has failed. */
 int mirror_commit(struct mirror *mirror, uint64_t step);
 

@@ -67,6 +67,8 @@ static void free_kernel(void *node)
     struct kernel *kernel = node;
     free(kernel->opaque);
     free(kernel->phrase);
+    free(kernel->signature);
+    ptx_parameters_free(kernel->parameters, kernel->parameter_count);
     free(kernel);
 }
 

@@ -8,6 +8,8 @@
 #include "base/table.h"
 #include "interpose/code/loaded.h"
 #include "interpose/contexts.h"
+#include "interpose/memory/allocations.h"
+#include "interpose/ptx/parameters.h"
 
 #define REASON_BYTES 400
 
@@ -16,6 +18,12 @@ struct kernel {
     bool marks;
     char *opaque; /* the instrumenter's reason, or NULL */
     char *phrase; /* for trace_opaque, made at its first opaque launch */
+
+    /* For replay. */
+    struct ptx_parameter *parameters; /* if its PTX shows a struct among them */
+    size_t parameter_count;
+    struct signature *signature; /* made at its first launch, and freed with it */
+
     char name[];
 };
 
@@ -43,6 +51,11 @@ struct code {
     char opaque[REASON_BYTES]; /* why it was not */
     struct table kernels, variables;
     struct instance *instances;
+
+    /* For replay, in automatic mode. */
+    uint64_t digest;
+    const char *doubt; /* why its kernels cannot be replayed, as a clause; or NULL */
+    bool structs_are_known;
 };
 
 /* As they were at the first call. */
@@ -52,6 +65,12 @@ const struct settings *code_settings(void);
 struct kernel *code_kernel(struct code *code, const char *name);
 struct variable *code_variable(struct code *code, const char *name);
 struct instance *code_instance(struct code *code, struct context *context);
+
+static inline struct variable_place code_place(const struct code *code, const char *variable)
+{
+    return (struct variable_place){
+        .module = code->number, .code_digest = code->digest, .name = variable};
+}
 
 void code_forget_context(struct code *code, const struct context *context);
 void code_free(struct code *code);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "interpose/automatic/automatic.h"
+#include "interpose/code/identity.h"
 #include "interpose/code/links.h"
 #include "interpose/code/registry.h"
 #include "interpose/code/replace.h"
@@ -13,6 +14,7 @@
 #include "pkernel/parking.h"
 
 #define TRACING_IS_OFF "CONCORDIA_TRACE is off"
+#define CODE_UNREAD "a kernel is in an image that cannot be read"
 
 /* The driver's own variable makes it run PTX in place of any cubin. */
 static bool ptx_is_forced(void)
@@ -35,6 +37,10 @@ static int rewrite(struct code *code, const struct load *load, const struct imag
         status = library_options_check(load->options, load->option_count);
     if (!status)
         status = code_replace(code, &source, gpus);
+    if (!status && automatic_is_on()) {
+        code_look_for_heap(code, source.text, source.length);
+        code_find_structs(code, &source);
+    }
     free(source.text);
     return status;
 }
@@ -48,9 +54,10 @@ static int read_image(const struct load *load, char **file, struct image *image)
     return status ? fail(status, "its image cannot be read: %s", error_message()) : status;
 }
 
-static void complain_of_variables(void)
+static void complain_of_variables(struct code *code)
 {
     static atomic_flag said = ATOMIC_FLAG_INIT;
+    code->doubt = CODE_UNREAD;
     if (!atomic_flag_test_and_set(&said))
         notice("a module's variables will be logged only if the program looks them up: %s",
                error_message());
@@ -64,11 +71,13 @@ static void examine(struct code *code, const struct load *load)
     int status = read_image(load, &file, &image);
     if (!status)
         status = gpus_find(code->loaded.is_library, &gpus);
+    if (!status && automatic_is_on())
+        code_identify(code, &image, &gpus, load->jit);
 
     if (status || rewrite(code, load, &image, &gpus)) {
         snprintf(code->opaque, sizeof code->opaque, "%s", error_message());
         if (automatic_is_on() && (status || variables_find(code, &image, &gpus)))
-            complain_of_variables();
+            complain_of_variables(code);
     } else {
         parking_count_module_rewritten();
     }
@@ -83,7 +92,8 @@ static void *follow(struct loaded loaded, const struct load *load)
     struct code *code = home || loaded.is_library ? calloc(1, sizeof *code) : NULL;
     if (!code)
         return loaded.handle;
-    *code = (struct code){.loaded = loaded, .home = home, .opaque = TRACING_IS_OFF};
+    *code = (struct code){
+        .loaded = loaded, .home = home, .opaque = TRACING_IS_OFF, .doubt = CODE_UNREAD};
 
     if (code_settings()->trace != TRACE_OFF || automatic_is_on()) {
         /* What we add to the program's call must not ruin a capture. */

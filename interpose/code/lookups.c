@@ -50,10 +50,9 @@ void found_variable(const void *owner, const char *name)
 
     /* The program may have asked for only the address, or only the size. */
     struct loaded asked = {.handle = (void *)owner, .is_library = !is.home};
-    CUdeviceptr address;
-    size_t bytes;
-    if (loaded_global(asked, name, &address, &bytes) == CUDA_SUCCESS)
-        allocations_add_variable(context, is.code->number, name, address, bytes);
+    struct variable_place place = code_place(is.code, name);
+    if (loaded_global(asked, name, &place.address, &place.bytes) == CUDA_SUCCESS)
+        allocations_add_variable(context, &place);
 }
 
 /* It is the same in every context, and is registered only so that it is reported as unprotected. */
@@ -61,11 +60,12 @@ void found_managed(CUlibrary library, const char *name)
 {
     const struct code *code = registry_meaning(library).code;
     struct context *context = code ? context_current() : NULL;
-    CUdeviceptr address;
-    size_t bytes;
-    if (context &&
-        CALL_OPTIONAL(LibraryGetManaged, &address, &bytes, library, name) == CUDA_SUCCESS)
-        allocations_add_variable(context, code->number, name, address, bytes);
+    if (!context)
+        return;
+    struct variable_place place = code_place(code, name);
+    if (CALL_OPTIONAL(LibraryGetManaged, &place.address, &place.bytes, library, name) ==
+        CUDA_SUCCESS)
+        allocations_add_variable(context, &place);
 }
 
 void found_in_context(const void *handle, const void *everywhere)

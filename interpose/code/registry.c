@@ -4,8 +4,9 @@
 
 #include "base/driver.h"
 #include "base/error.h"
+#include "interpose/automatic/automatic.h"
 #include "interpose/bindings.h"
-#include "interpose/memory/allocations.h"
+#include "interpose/memory/baseline.h"
 #include "interpose/ptx/device_hooks.h"
 #include "pkernel/parking.h"
 
@@ -82,11 +83,13 @@ static int bind_hooks(struct code *code, struct instance *instance)
 static void add_variables(const struct code *code, struct context *context)
 {
     for (const struct table_node *node = NULL; (node = table_next(&code->variables, node));) {
-        CUdeviceptr address;
-        size_t bytes;
+        struct variable_place place = code_place(code, node->name);
         /* The compiler drops a variable that nothing uses. */
-        if (loaded_global(code->loaded, node->name, &address, &bytes) == CUDA_SUCCESS)
-            allocations_add_variable(context, code->number, node->name, address, bytes);
+        if (loaded_global(code->loaded, node->name, &place.address, &place.bytes) != CUDA_SUCCESS)
+            continue;
+        /* No kernel has run yet, and an initial value may be an address that the next run lacks. */
+        if (allocations_add_variable(context, &place) && automatic_is_on())
+            baseline_read(context, place.address, place.bytes);
     }
 }
 

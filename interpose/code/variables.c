@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "interpose/code/source.h"
+#include "interpose/code/identity.h"
 #include "interpose/image/cubin.h"
 #include "interpose/ptx/ptx.h"
 
@@ -43,6 +43,7 @@ static int find_in_part(struct code *code, const struct image_part *part)
     int status = image_unpack(part, &bytes, &length);
     if (status)
         return status;
+    code_look_for_heap(code, bytes, length);
     status = (part->kind == CODE_PTX ? find_in_ptx : find_in_cubin)(code, bytes, length);
     free(bytes);
     return status;

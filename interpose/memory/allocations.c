@@ -59,6 +59,7 @@ static void describe(const struct block *block, struct allocation *allocation)
 {
     allocation->address = block->span.start;
     allocation->bytes = block->bytes;
+    allocation->id = block->id;
     if (block->kind == KIND_VARIABLE)
         snprintf(allocation->name, sizeof allocation->name, "%s", block->variable);
     else
@@ -119,6 +120,13 @@ size_t allocations_unprotected(struct unprotected list[static UNPROTECTED_KINDS_
     return count;
 }
 
+struct memory_news allocations_take_news(void)
+{
+    struct block_news news = block_news;
+    block_news = (struct block_news){0};
+    return (struct memory_news){news.digest, unprotected_names[news.unlogged]};
+}
+
 /* C++ names can be too long for an object, and a library has its variables once in each context. */
 static char *name_variable(const struct context *context, uint64_t module, const char *name)
 {
@@ -133,26 +141,31 @@ static char *name_variable(const struct context *context, uint64_t module, const
     return printed < 0 ? NULL : whole;
 }
 
-void allocations_add_variable(struct context *context, uint64_t module, const char *name,
-                              CUdeviceptr address, uint64_t bytes)
+bool allocations_add_variable(struct context *context, const struct variable_place *place)
 {
-    enum kind kind = pointer_place(address).managed ? KIND_MANAGED_VARIABLE : KIND_VARIABLE;
-    struct block model = {.kind = kind, .bytes = bytes, .context = context, .ordinal = module};
-    char *variable = name_variable(context, module, name);
+    enum kind kind = pointer_place(place->address).managed ? KIND_MANAGED_VARIABLE : KIND_VARIABLE;
+    char *variable = name_variable(context, place->module, place->name);
+    struct block model = {.kind = kind,
+                          .bytes = place->bytes,
+                          .context = context,
+                          .ordinal = place->module,
+                          .id = variable ? hash64(variable, strlen(variable), place->code_digest)
+                                         : 0};
 
     blocks_lock();
-    struct block *known = block_at(&blocks.addresses, address), *block = NULL;
-    if (!known || known->kind != kind || known->ordinal != module) {
+    struct block *known = block_at(&blocks.addresses, place->address), *block = NULL;
+    if (!known || known->kind != kind || known->ordinal != place->module) {
         if (!variable)
-            blocks_count_unrecorded(bytes);
-        else if ((block = block_add(address, &model)))
+            blocks_count_unrecorded(place->bytes);
+        else if ((block = block_add(place->address, &model)))
             block->variable = variable;
     }
     blocks_unlock();
     if (block)
-        trace_wrote(address, bytes);
+        trace_wrote(place->address, place->bytes);
     else
         free(variable);
+    return block && kind == KIND_VARIABLE;
 }
 
 void allocations_remove_variables(uint64_t module)

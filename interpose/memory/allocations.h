@@ -10,6 +10,7 @@
 struct allocation {
     CUdeviceptr address;
     uint64_t bytes;
+    uint64_t id;                       /* as in interpose/memory/referents.h */
     char name[CONCORDIA_NAME_MAX + 1]; /* never given twice, and the same from run to run */
 };
 
@@ -32,9 +33,24 @@ struct unprotected {
 
 size_t allocations_unprotected(struct unprotected list[static UNPROTECTED_KINDS_MAX]);
 
-/* A module's variable. `module` counts loads from 1. Adding an address again does nothing. */
-void allocations_add_variable(struct context *context, uint64_t module, const char *name,
-                              CUdeviceptr address, uint64_t bytes);
+/* What this thread's calls have done to the memory since it last asked. */
+struct memory_news {
+    uint64_t digest;      /* of the allocations that came and went; 0 if none did */
+    const char *unlogged; /* as `what` above, if it has made memory that can never be logged */
+};
+
+struct memory_news allocations_take_news(void);
+
+/* A variable, and the code that it belongs to. `module` counts loads from 1. */
+struct variable_place {
+    uint64_t module, code_digest;
+    const char *name;
+    CUdeviceptr address;
+    size_t bytes;
+};
+
+/* True: it is new, and can be logged. Adding an address again does nothing. */
+bool allocations_add_variable(struct context *context, const struct variable_place *place);
 void allocations_remove_variables(uint64_t module);
 
 /* A green context's memory belongs to its primary one, its `heir`. Others have none. */

@@ -3,9 +3,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "interpose/memory/baseline.h"
 #include "interpose/trace.h"
 
 struct blocks blocks;
+_Thread_local struct block_news block_news;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -26,8 +28,19 @@ static struct spans *tree_of(enum kind kind)
     return kind == KIND_ARRAY ? &blocks.arrays : &blocks.backings;
 }
 
+/* A sum, since the order within one call means nothing. */
+static void report_change(const struct block *block, bool arrives)
+{
+    uint64_t facts[] = {block->id, block->bytes, arrives};
+    if (block->kind < LOGGED_KINDS)
+        block_news.digest += hash64(facts, sizeof facts, 0);
+    else if (arrives && block->kind > KIND_INACCESSIBLE && block->kind <= KIND_ARRAY)
+        block_news.unlogged = block->kind;
+}
+
 static void shelve(struct block *block)
 {
+    report_change(block, true);
     struct shelf *shelf = &blocks.shelves[block->kind];
     if (shelf->count++ == 0)
         TAILQ_INIT(&shelf->blocks);
@@ -37,6 +50,7 @@ static void shelve(struct block *block)
 
 static void unshelve(struct block *block)
 {
+    report_change(block, false);
     struct shelf *shelf = &blocks.shelves[block->kind];
     TAILQ_REMOVE(&shelf->blocks, block, link);
     shelf->count--;
@@ -50,6 +64,7 @@ static bool has_own_ordinal(enum kind kind)
 
 void blocks_count_unrecorded(uint64_t bytes)
 {
+    block_news.unlogged = KIND_UNRECORDED;
     blocks.shelves[KIND_UNRECORDED].count++;
     blocks.shelves[KIND_UNRECORDED].bytes += bytes;
 }
@@ -68,6 +83,7 @@ struct block *block_add(uint64_t key, const struct block *model)
     if (block) {
         *block = *model;
         block->span = span;
+        block->baseline = NULL;
     }
     if (!block || !spans_add(tree, &block->span)) {
         blocks_count_unrecorded(model->bytes);
@@ -76,7 +92,9 @@ struct block *block_add(uint64_t key, const struct block *model)
     }
     block->serial = ++blocks.serial;
     if (has_own_ordinal(block->kind))
-        block->ordinal = ++blocks.ordinal;
+        block->id = block->ordinal = ++blocks.ordinal;
+    if (tree == &blocks.addresses)
+        hull_widen(&blocks.hull, span);
     shelve(block);
     return block;
 }
@@ -102,6 +120,7 @@ void block_remove(struct block *block)
     spans_remove(tree_of(block->kind), &block->span);
     if (block->backing)
         leave_backing(block);
+    baseline_free(block->baseline);
     free(block->variable);
     free(block);
 }

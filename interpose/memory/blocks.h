@@ -46,12 +46,14 @@ struct block {
     uint64_t bytes;
     struct context *context; /* that it ends with, or NULL */
     CUdevice device;
-    uint64_t serial;       /* grows with every block added */
-    uint64_t ordinal;      /* in its name: its own, or a variable's module's */
-    unsigned references;   /* to a backing or an import */
-    uint64_t backing;      /* a mapping's handle, if this process made it */
-    uint64_t mapped_bytes; /* of a backing */
-    char *variable;        /* its name, which the block owns */
+    uint64_t serial;           /* grows with every block added */
+    uint64_t ordinal;          /* in its name: its own, or a variable's module's */
+    uint64_t id;               /* stands for its name, and for a variable's code */
+    unsigned references;       /* to a backing or an import */
+    uint64_t backing;          /* a mapping's handle, if this process made it */
+    uint64_t mapped_bytes;     /* of a backing */
+    char *variable;            /* its name, which the block owns */
+    struct baseline *baseline; /* owned too; NULL while nothing is known of its contents */
 };
 
 TAILQ_HEAD(block_list, block);
@@ -61,11 +63,31 @@ struct shelf {
     uint64_t count, bytes;
 };
 
+/* All the addresses that some ranges have ever covered. Reading it needs no lock. */
+struct hull {
+    _Atomic uint64_t start, end;
+};
+
+static inline void hull_widen(struct hull *hull, struct span span)
+{
+    if (!hull->end || span.start < hull->start)
+        hull->start = span.start;
+    if (span.end > hull->end)
+        hull->end = span.end;
+}
+
 extern struct blocks {
     struct spans addresses, arrays, backings;
+    struct hull hull;
     struct shelf shelves[KINDS];
     uint64_t serial, ordinal;
 } blocks;
+
+/* What this thread has changed since allocations_take_news. */
+extern _Thread_local struct block_news {
+    uint64_t digest;
+    enum kind unlogged; /* 0, or a kind that was made and that no commit will ever hold */
+} block_news;
 
 void blocks_lock(void);
 void blocks_unlock(void);

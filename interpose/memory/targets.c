@@ -31,20 +31,14 @@ struct target target_of_copy_3d(const CUDA_MEMCPY3D *copy)
                            copy->Height, slice_pitch,        copy->Depth};
 }
 
-/* The members that the three kinds of copy have in common. */
-#define DESTINATION_OF(copy)                                                                  \
-    .dstMemoryType = (copy)->dstMemoryType, .dstHost = (copy)->dstHost,                       \
-    .dstDevice = (copy)->dstDevice, .dstXInBytes = (copy)->dstXInBytes, .dstY = (copy)->dstY, \
-    .dstPitch = (copy)->dstPitch, .WidthInBytes = (copy)->WidthInBytes, .Height = (copy)->Height
-
 struct target target_of_copy_2d(const CUDA_MEMCPY2D *copy)
 {
-    return target_of_copy_3d(&(CUDA_MEMCPY3D){DESTINATION_OF(copy), .Depth = 1});
+    return target_of_copy_3d(&(CUDA_MEMCPY3D){TARGET_DESTINATION_OF(copy), .Depth = 1});
 }
 
 struct target target_of_peer_copy(const CUDA_MEMCPY3D_PEER *copy)
 {
-    return target_of_copy_3d(&(CUDA_MEMCPY3D){DESTINATION_OF(copy), .dstZ = copy->dstZ,
+    return target_of_copy_3d(&(CUDA_MEMCPY3D){TARGET_DESTINATION_OF(copy), .dstZ = copy->dstZ,
                                               .dstHeight = copy->dstHeight, .Depth = copy->Depth});
 }
 
@@ -74,6 +68,14 @@ static uint64_t extent(uint64_t bytes, uint64_t pitch, uint64_t count)
     return add_saturating(multiply_saturating(count - 1, pitch), bytes);
 }
 
+uint64_t target_extent(struct target target)
+{
+    if (target.width == 0 || target.rows == 0 || target.slices == 0)
+        return 0;
+    return extent(extent(target.width, target.pitch, target.rows), target.slice_pitch,
+                  target.slices);
+}
+
 static bool has_gaps(uint64_t bytes, uint64_t pitch, uint64_t count)
 {
     return count > 1 && pitch > bytes && pitch - bytes >= CARD_BYTES;
@@ -81,10 +83,10 @@ static bool has_gaps(uint64_t bytes, uint64_t pitch, uint64_t count)
 
 void target_written(struct target target)
 {
-    if (target.width == 0 || target.rows == 0 || target.slices == 0)
+    uint64_t all_bytes = target_extent(target);
+    if (all_bytes == 0)
         return;
     uint64_t slice_bytes = extent(target.width, target.pitch, target.rows);
-    uint64_t all_bytes = extent(slice_bytes, target.slice_pitch, target.slices);
     if (add_saturating(target.address, all_bytes) == UINT64_MAX) {
         trace_opaque("a copy or memset that reaches past the last address");
         return;

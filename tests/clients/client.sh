@@ -3,19 +3,13 @@
 # Usage, from the top folder: client.sh NAME CKPTCTL TOOLKIT
 set -eu
 name=$1 ckptctl=$2 toolkit=$3
-. tests/preload/common.sh
-python=build/venv/bin/python
-"$python" -c 'import cuda.bindings, numpy, tinygrad' 2>/dev/null ||
-    skip "build/venv lacks the clients, which \`make test\` installs"
+. tests/clients/common.sh
 [ "$name" != decode ] || [ -e "$toolkit/include/cuda_fp16.h" ] ||
     skip "tinygrad needs the headers of a whole toolkit for halves"
 
-export LD_LIBRARY_PATH="$LD_LIBRARY_PATH:$toolkit/lib:$toolkit/lib64" CUDA_PATH="$toolkit" DEV=CUDA
-export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
-
 # softgpu names each function that it is asked for and lacks, and the bindings ask for them all.
 run() {
-    "$@" "$python" -B "tests/clients/$name.py" >"$scratch/output" 2>&1 || echo "exit status $?"
+    "$@" "$python" "tests/clients/$name.py" >"$scratch/output" 2>&1 || echo "exit status $?"
     grep -v '^softgpu: softgpu lacks cu' "$scratch/output"
 }
 

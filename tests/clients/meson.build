@@ -3,3 +3,10 @@ foreach name, library : {'decode': 'tinygrad', 'train': 'tinygrad', 'bindings': 
     workdir: meson.project_source_root(), depends: [preload_lib, concordia_lib, softgpu_lib],
     env: test_env, suite: 'clients', timeout: 900)
 endforeach
+
+foreach name, which : {'tinygrad drill': 'tinygrad', 'tinygrad changes': 'changes',
+                       'cuda-bindings drill': 'bindings'}
+  test(name, find_program('replay.sh'), args: [which, ckptctl_exe, cuda_root],
+    workdir: meson.project_source_root(), depends: [preload_lib, concordia_lib, softgpu_lib],
+    env: test_env, suite: ['clients', 'client-drills'], timeout: 1200)
+endforeach

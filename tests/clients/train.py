@@ -2,7 +2,7 @@
 
 import numpy as np
 from results import report
-from tinygrad import Context, Tensor, TinyJit, nn
+from tinygrad import Tensor, TinyJit, nn
 
 BATCH, INPUTS, HIDDEN, CLASSES, STEPS = 16, 24, 64, 8, 12
 RATE, MOMENTUM = 0.1, 0.9
@@ -45,5 +45,5 @@ def train():
 
 
 if __name__ == "__main__":
-    with Context(TRAINING=1):
+    with Tensor.train():
         train()

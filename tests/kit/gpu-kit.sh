@@ -40,6 +40,7 @@ expect "$report" '^  cuMemFree .* WAITS$' '^  ld.cg +ld.acquire.sys +0 +0$' \
     "^  shadow, resident: until sealed$figures" "^  concordia_restore$figures" \
     '^  7 GEMMs of .* 0 +7 +7$' "^  beside the idle resident executor$figures" \
     "^  a row in each tensor$figures" "^  a CUkernel$figures" \
+    '^  drill by replay .* ok$' "^  a read-back of 8 bytes$figures" \
     "^  inline: each step waits for its seal$figures" '^[0-9]+ passed, 0 failed, [0-9]+ skipped$'
 echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran with a mock"
 

@@ -51,6 +51,10 @@ static const char *const never_parked[] = {"cuInit",
                                            "cuEvent",
                                            "cuLaunchHostFunc",
                                            "cuLink",
+                                           "cuMemGetInfo",
+                                           "cuTexObjectCreate",
+                                           "cuModuleGetTexRef",
+                                           "cuGraphNodeSetEnabled",
                                            "cuGraphKernelNodeSetAttribute"};
 /* Of the calls on memory and graphs, those that are not known to wait, by any part of their name.
  */

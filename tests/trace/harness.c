@@ -9,9 +9,19 @@
 struct gpu gpu;
 struct traced traced;
 
-void gpu_start(void)
+void keep_messages(void)
 {
     ck_assert_int_ge(dup2(memfd_create("messages", 0), STDERR_FILENO), 0);
+}
+
+void gpu_start(void)
+{
+    keep_messages();
+    gpu_start_aloud();
+}
+
+void gpu_start_aloud(void)
+{
     setenv("CONCORDIA_STORE", scratch_path(STORE), 0);
     setenv("CONCORDIA_SIZE", "64M", 0);
     CU(cuInit(0));

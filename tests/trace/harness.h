@@ -26,6 +26,11 @@ extern struct gpu {
 
 /* Set any variables first. From here on, standard error is kept for expect_said. */
 void gpu_start(void);
+
+/* Its two halves. */
+void keep_messages(void);
+void gpu_start_aloud(void);
+
 bool on_softgpu(void);
 
 CUdeviceptr zeros(size_t bytes);

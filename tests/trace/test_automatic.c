@@ -43,7 +43,8 @@ static void expect_logged_in(const char *name, const char *object, CUdeviceptr a
 
 static int add_name(void *names, const char *name, uint64_t size)
 {
-    snprintf((char *)names + strlen(names), 128, "%s=%zu ", name, (size_t)size);
+    if (strncmp(name, "replay/", strlen("replay/")) != 0)
+        snprintf((char *)names + strlen(names), 128, "%s=%zu ", name, (size_t)size);
     return 0;
 }
 
@@ -434,7 +435,9 @@ START_TEST(a_full_store_keeps_its_last_epoch_and_the_program_runs_on)
 {
     setenv("CONCORDIA_SIZE", "2M", 1);
     start();
-    CUdeviceptr small = zeros(4), large = zeros(4 * MIB);
+    CUdeviceptr small = zeros(4), large;
+    CU(cuMemAlloc(&large, 4 * MIB));
+    CU(cuMemsetD8(large, 1, 4 * MIB));
     poke(small, 1);
     ck_assert_uint_eq(*(const uint32_t *)download(small, 4), 1);
     ck_assert_uint_eq(counted(COUNTER_SEALED), 1);
@@ -466,7 +469,8 @@ START_TEST(each_context_has_a_store_and_may_end)
     }
     CU(cuCtxSetCurrent(gpu.context));
     expect_objects("allocation/1=4 " TOTAL "=4 ");
-    expect_said(NULL, 0);
+    expect_said("it uses more than one CUDA context", 1);
+    expect_said(NULL, 1);
 }
 END_TEST
 

@@ -13,3 +13,8 @@ KERNEL increment(u64 *counter)
 {
     atomicAdd(counter, 1);
 }
+
+KERNEL add_words(u64 *sum, const u64 *a, const u64 *b, u64 more)
+{
+    *sum = *a + *b + more;
+}

@@ -8,6 +8,7 @@ void bench_commit(void);
 void bench_decode(void);
 void bench_gemm(void);
 void bench_launch(void);
+void bench_replay(void);
 void bench_restore(void);
 void bench_tasks(void);
 void bench_traced(void);

@@ -11,6 +11,7 @@ int main(int argc, char **argv)
         {"commit", NULL, bench_commit, "a commit with each tracker, against a copy to the host"},
         {"traced", NULL, bench_traced, "a traced commit, against one in a smaller region"},
         {"launch", NULL, bench_launch, "a hooked launch, against the driver's own"},
+        {"replay", NULL, bench_replay, "a call that is recorded or replayed, against a plain one"},
         {"tasks", NULL, bench_tasks, "a task, against a kernel launch"},
         {"restore", NULL, bench_restore, "a restore, against a copy from pinned memory"},
     };

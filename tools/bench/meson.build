@@ -8,7 +8,7 @@ rig_lib = static_library('rig',
 rig_dep = declare_dependency(link_with: rig_lib, dependencies: rig_deps)
 
 bench_exe = executable('concordia-bench',
-  'main.c', 'commit.c', 'decode.c', 'gemm.c', 'kv.c', 'launch.c', 'restore.c', 'tasks.c',
-  'traced.c',
+  'main.c', 'commit.c', 'decode.c', 'gemm.c', 'kv.c', 'launch.c', 'replay.c', 'restore.c',
+  'tasks.c', 'traced.c',
   embed.process('bench.cu', 'increment.cu'),
-  dependencies: [rig_dep, concordia_dep, jansson_dep])
+  dependencies: [rig_dep, concordia_dep, store_dep, jansson_dep])

@@ -33,6 +33,12 @@ struct command_option {
     {                                                          \
         "json", &switch_type, flag, "print the report as JSON" \
     }
+#define EVERY_OPTION(every)                                     \
+    {                                                           \
+        "every", &positive_type, every,                         \
+            "in automatic mode, commit at every Nth boundary\n" \
+            "(default: as often as 1% of the time allows)"      \
+    }
 #define EPOCH_OPTION(epoch)                                                      \
     {                                                                            \
         "epoch", &positive_type, epoch, "a retained epoch (default: the newest)" \

@@ -87,7 +87,7 @@ static int run_drill(char **argv)
     char engine[PATH_MAX] = "concordia-llm", *engine_argv[] = {engine, NULL};
     struct drill drill = {&options, argv[0] ? argv : engine_argv, .began_at = clock_now()};
     if ((argv[0] || drill_check(&drill, prepare_engine(&settings, engine))) &&
-        drill_check(&drill, environment_prepare(options.size, options.softgpu)))
+        drill_check(&drill, environment_prepare(options.size, options.every, options.softgpu)))
         perform_in_private_store(&drill);
 
     int code = exit_code(write_reports(&drill, junit));
@@ -113,6 +113,7 @@ const struct command drill_command = {
             {"fault", &kind_type, &options.kinds,
              "kill, kill-commit, kill-restore, device-error or hang;\n"
              "may be repeated (default: all that can reach the program)"},
+            EVERY_OPTION(&options.every),
             {"size", &size_type, &options.size, "the size of the temporary store"},
             {"folder", &path_type, &parent_folder,
              "where to put it, and so its medium (default: " STORE_DEFAULT_ROOT ")"},

@@ -95,19 +95,19 @@ static int add_softgpu(void)
     return add_to_list("LD_LIBRARY_PATH", path, true);
 }
 
-int environment_prepare(uint64_t size, bool softgpu)
+static int set_count(const char *name, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    return value ? environment_set(name, text) : CONCORDIA_OK;
+}
+
+int environment_prepare(uint64_t size, uint64_t every, bool softgpu)
 {
     int status = add_preload();
     if (!status && softgpu)
         status = add_softgpu();
-    if (status || !size)
-        return status;
-    return environment_set_count("CONCORDIA_SIZE", size);
-}
-
-int environment_set_count(const char *name, uint64_t value)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, value);
-    return environment_set(name, text);
+    if (!status)
+        status = set_count("CONCORDIA_SIZE", size);
+    return status ? status : set_count("CONCORDIA_EVERY", every);
 }

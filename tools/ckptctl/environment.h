@@ -5,11 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Adds to the loader's variables, and sets CONCORDIA_SIZE unless `size` is 0. */
-int environment_prepare(uint64_t size, bool softgpu);
+/* Adds to the loader's variables, and sets CONCORDIA_SIZE and CONCORDIA_EVERY unless given 0. */
+int environment_prepare(uint64_t size, uint64_t every, bool softgpu);
 
 /* NULL removes the variable. */
 int environment_set(const char *name, const char *value);
-int environment_set_count(const char *name, uint64_t value);
 
 #endif

@@ -10,8 +10,10 @@
 #include "base/util.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
+#include "tools/ckptctl/crash_loop.h"
 #include "tools/ckptctl/environment.h"
 #include "tools/ckptctl/process.h"
+#include "tools/ckptctl/servers.h"
 #include "tools/ckptctl/watch.h"
 
 #define POLL_NS (50 * NS_PER_MS)
@@ -35,7 +37,9 @@ struct run {
     bool default_store;
     struct process process;
     struct watch watch;
+    struct crash_loop loop;
     int stop_signal; /* the user's */
+    bool stalled;    /* in its last life */
 };
 
 /* The program may change its folder before it opens the store. */
@@ -61,10 +65,10 @@ static int prepare(struct run *run)
     status = named ? make_absolute(named, &run->store) : store_default_path(run->argv, &run->store);
     if (!status)
         status = environment_set("CONCORDIA_STORE", run->store);
-    if (!status && options.every)
-        status = environment_set_count("CONCORDIA_EVERY", options.every);
     if (!status)
-        status = environment_prepare(options.size, options.softgpu);
+        status = server_prepare(&run->argv, &settings);
+    if (!status)
+        status = environment_prepare(options.size, options.every, options.softgpu);
     return status ? status : supervisor_begin();
 }
 
@@ -81,6 +85,7 @@ static void forward(struct run *run, struct caught_signal caught)
 
 static void supervise(struct run *run)
 {
+    run->stalled = false;
     while (!process_ended(&run->process)) {
         struct caught_signal caught = supervisor_wait(NULL, options.stall_ns ? POLL_NS : NEVER);
         if (caught.number)
@@ -89,6 +94,7 @@ static void supervise(struct run *run)
         if (options.stall_ns && run->watch.opened && run->watch.quiet_ns > options.stall_ns) {
             say("%s has sealed nothing for %s; killing it", run->argv[0],
                 duration_text(options.stall_ns).text);
+            run->stalled = true;
             process_end_all(&run->process, 0);
         }
     }
@@ -113,41 +119,98 @@ static void back_off(struct run *run, uint64_t duration)
     }
 }
 
+/* SIGKILL comes from an operator, a drill or the kernel's lack of memory, also through a shell. */
+static bool failed_by_itself(const struct run *run)
+{
+    return run->stalled || process_exit_code(&run->process) != 128 + SIGKILL;
+}
+
+/* Never twice in a row, since the life after that starts cold. */
+static bool has_diverged(const struct run *run)
+{
+    return run->watch.note.ending == ENDING_DIVERGED &&
+           run->watch.before.note.ending != ENDING_DIVERGED;
+}
+
+enum fate {
+    FATE_FINISHED,
+    FATE_STOPPED,
+    FATE_DIVERGED,
+    FATE_FAILED
+};
+
+/* After one life. Of all but a finished program, nothing is left running. */
+static enum fate settle_life(struct run *run)
+{
+    if (!run->stop_signal && process_exit_code(&run->process) == 0 && !has_diverged(run)) {
+        /* It may have left without running its exit handlers. */
+        if (run->watch.is_automatic)
+            run_note_write(run->store, ENDING_CLEAN, NULL);
+        return FATE_FINISHED;
+    }
+    bool stopped = was_told_to_stop(run);
+    process_end_all(&run->process, stopped ? GRACE_NS : 0);
+    watch_poll(&run->watch);
+    /* Its way out is not the journal's way on, and says nothing against the journal. */
+    if (stopped && has_diverged(run) && run_note_write(run->store, ENDING_NONE, "") == CONCORDIA_OK)
+        say("%s was stopped while it replayed, so the next run will replay after all",
+            run->argv[0]);
+    return stopped ? FATE_STOPPED : has_diverged(run) ? FATE_DIVERGED : FATE_FAILED;
+}
+
 static int run_with_restarts(struct run *run)
 {
-    uint64_t pause = 0;
-    for (uint64_t restart = 1; !run->stop_signal; restart++) {
+    uint64_t pause = 0, restarts = 0;
+    while (!run->stop_signal) {
         watch_begin(&run->watch, run->store);
         int status = process_start(&run->process, run->argv, NULL);
         if (status)
             return status;
         supervise(run);
-        if (!run->stop_signal && process_exit_code(&run->process) == 0)
+        enum fate fate = settle_life(run);
+        if (fate == FATE_FINISHED || fate == FATE_STOPPED)
             break;
-        bool stopped = was_told_to_stop(run);
-        process_end_all(&run->process, stopped ? GRACE_NS : 0);
-        if (stopped)
-            break;
-        if (restart > options.restarts) {
+        /* The program is not to blame, so this is no restart. */
+        if (fate == FATE_DIVERGED) {
+            say("starting %s cold: %s", run->argv[0], run->watch.note.why);
+            continue;
+        }
+        if (restarts++ == options.restarts) {
             say("%s %s; no restarts are left", run->argv[0], process_fate(&run->process).text);
             break;
         }
         bool progressed = run->watch.counters[COUNTER_SEALED] > 0;
         pause = progressed || !pause ? FIRST_BACK_OFF_NS : min_u64(2 * pause, LONGEST_BACK_OFF_NS);
         say("%s %s; restart %" PRIu64 " of %" PRIu64 " in %s", run->argv[0],
-            process_fate(&run->process).text, restart, options.restarts, duration_text(pause).text);
+            process_fate(&run->process).text, restarts, options.restarts,
+            duration_text(pause).text);
+        if (failed_by_itself(run))
+            crash_loop_count(&run->loop, &run->watch, run->argv[0]);
         back_off(run, pause);
     }
     return CONCORDIA_OK;
 }
 
+/* One for each context. */
+static void remove_automatic_stores(const char *first)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", first);
+    for (unsigned next = 1; store_is_automatic(path) && medium_remove(path) == CONCORDIA_OK; next++)
+        snprintf(path, sizeof path, "%s.%u", first, next);
+}
+
 /* A default store holds memory under a name that the user never chose, so it is pointed out. */
 static void mention_store(const struct run *run)
 {
+    struct store_activity store;
     if (!run->default_store)
         return;
-    if (store_is_automatic(run->store))
-        say("the store holds the program's device memory; to free it: rm %s", run->store);
+    bool is_automatic = store_peek(run->store, &store) == CONCORDIA_OK && store.is_automatic;
+    if (is_automatic && store.note.ending == ENDING_CLEAN && !store.writer_alive)
+        remove_automatic_stores(run->store);
+    else if (is_automatic && (store.note.ending != ENDING_NONE || store.note.why[0]))
+        say("the next run will start cold; to free the store's memory: rm %s", run->store);
     else if (access(run->store, F_OK) == 0)
         say("the same command will resume from its store; to start afresh and free the memory: "
             "rm %s",
@@ -185,7 +248,8 @@ const struct command run_command = {
     .summary = "run a program under Concordia, and restart it if it fails",
     .description =
         "Runs COMMAND with the preload library and a store, and starts it again if it crashes or\n"
-        "exits with an error. Signals are passed on, and the exit status is the program's.",
+        "exits with an error. A program that does not call Concordia is replayed up to its last\n"
+        "commit. Signals are passed on, and the exit status is the program's.",
     .options =
         (const struct command_option[]){
             {"store", &path_type, &options.store,
@@ -193,9 +257,7 @@ const struct command run_command = {
              " for this user, folder and command)"},
             {"size", &size_type, &options.size, "the size of a new store (default: up to 1G)"},
             {"restarts", &count_type, &options.restarts, "restart at most N times (default: 3)"},
-            {"every", &positive_type, &options.every,
-             "in automatic mode, commit at every Nth boundary\n(default: as often as 1% of the "
-             "time allows)"},
+            EVERY_OPTION(&options.every),
             {"stall-timeout", &seconds_type, &options.stall_ns,
              "kill and restart a program that has opened its store\n"
              "but seals nothing for S seconds (default: never)"},

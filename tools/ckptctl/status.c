@@ -18,9 +18,16 @@ static uint64_t sealed_age(const struct store_summary *store)
     return now - min_u64(now, store->sealed_wall_ns);
 }
 
-static bool is_automatic(const struct store_summary *store)
+static bool is_replayable(const struct store_summary *store)
 {
-    return strcmp(store->identity, AUTOMATIC_IDENTITY) == 0;
+    const struct run_note *note = &store->activity.note;
+    return store->sealed.epoch > 0 && note->ending == ENDING_NONE && !note->why[0];
+}
+
+/* NULL if there is no more to say than that nothing is sealed. */
+static const char *why_cold(const struct run_note *note)
+{
+    return note->why[0] ? note->why : note->ending == ENDING_CLEAN ? "it ended cleanly" : NULL;
 }
 
 /* A dead writer's time ends with its last commit. */
@@ -35,15 +42,22 @@ static double automatic_overhead(const struct store_activity *activity)
 static json_t *automatic_json(const struct store_summary *store)
 {
     uint64_t interval = store->activity.counters[COUNTER_AUTO_INTERVAL_NS];
-    if (!is_automatic(store))
+    if (!store->activity.is_automatic)
         return json_null();
-    return json_pack("{so sf}", "interval_seconds", interval ? json_seconds(interval) : json_null(),
-                     "overhead", automatic_overhead(&store->activity));
+    return json_pack("{so sf sb so}", "interval_seconds",
+                     interval ? json_seconds(interval) : json_null(), "overhead",
+                     automatic_overhead(&store->activity), "replayable", is_replayable(store),
+                     "why_cold", json_text(why_cold(&store->activity.note)));
 }
 
-static void print_automatic(const struct store_activity *activity)
+static void print_automatic(const struct store_summary *store)
 {
+    const struct store_activity *activity = &store->activity;
     const uint64_t *counters = activity->counters;
+    if (is_replayable(store))
+        print_field("next run", "replays up to step %" PRIu64, store->sealed.step);
+    else if (why_cold(&activity->note))
+        print_field("next run", "starts cold: %s", why_cold(&activity->note));
     if (counters[COUNTER_AUTO_INTERVAL_NS])
         print_field("interval",
                     "%s between the last two commits; all have taken %.2f%% of the time",
@@ -138,8 +152,8 @@ static void print_status(const char *path, const struct store_summary *store)
     if (store->cache_bytes)
         print_field("cache", "%s of that may be evicted", size_text(store->cache_bytes).text);
     print_survival(activity->medium);
-    if (is_automatic(store))
-        print_automatic(activity);
+    if (activity->is_automatic)
+        print_automatic(store);
     print_tracing(activity);
 
     printf("\nCounters of the %s writer:\n", activity->writer_alive ? "current" : "last");

@@ -31,9 +31,12 @@ void watch_poll(struct watch *watch)
         return;
 
     if (!watch->opened || pause_is_in_force(activity.pause) ||
-        activity.counters[COUNTER_SEALED] != watch->counters[COUNTER_SEALED])
+        activity.counters[COUNTER_SEALED] != watch->counters[COUNTER_SEALED] ||
+        activity.counters[COUNTER_REPLAYED_CALLS] != watch->counters[COUNTER_REPLAYED_CALLS])
         watch->quiet_ns = 0;
     watch->opened = true;
+    watch->is_automatic = activity.is_automatic;
+    watch->note = activity.note;
     watch->medium = activity.medium;
     watch->generation = activity.generation;
     memcpy(watch->counters, activity.counters, sizeof watch->counters);

@@ -26,6 +26,7 @@ tests=$kit/tests
 for program; do
     if [ "$program" = --preloaded ]; then tests=$tests/preloaded; else cp "$program" "$tests"; fi
 done
+cp "$here/../../tests/clients/transformers_generate.py" "$kit/tests"
 cp "$here/run.sh" "$kit/run"
 cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
 

@@ -4,9 +4,10 @@ set -u
 
 usage() {
     cat <<END
-Usage: $0 [--softgpu] [device|probes|tests|drill|bench]...
-Runs the named stages, or all of them, in under 8 minutes. Writes gpu-kit-report.txt to the
-folder \$OUT, or else to the current one. --softgpu rehearses, scaled down, with no GPU.
+Usage: $0 [--softgpu] [device|probes|tests|drill|bench|pytorch]...
+Runs the named stages, or all but the last, in under 8 minutes. pytorch takes up to 8 of its own.
+Writes gpu-kit-report.txt to the folder \$OUT, or else to the current one.
+--softgpu rehearses, scaled down, with no GPU.
 END
 }
 
@@ -19,7 +20,7 @@ softgpu='' small='' stages=''
 for argument; do
     case $argument in
     --softgpu) softgpu=--softgpu small=--small ;;
-    device | probes | tests | drill | bench) stages="$stages $argument" ;;
+    device | probes | tests | drill | bench | pytorch) stages="$stages $argument" ;;
     --help) usage && exit 0 ;;
     *) usage >&2 && exit 2 ;;
     esac
@@ -154,8 +155,33 @@ stage_tests() {
 }
 
 stage_drill() {
-    stage_ends_at 345
+    stage_ends_at 355
     part "drill" 75 "$ckptctl" drill ${softgpu:+"$softgpu"} --kills "$kills"
+    part "drill by replay" 45 "$ckptctl" drill ${softgpu:+"$softgpu"} --kills "$kills" --every 1 \
+        --size 64M -- "$engine" --no-checkpoint
+}
+
+# Usage: drill_pytorch NAME [VARIABLE=VALUE...]
+drill_pytorch() {
+    name=$1
+    shift
+    part "$name" 150 "$@" "$ckptctl" drill --kills 3 --every 1 -- "${PYTHON:-python3}" \
+        "$kit/tests/transformers_generate.py"
+}
+
+# The first is expected to stop at a struct's padding. Its message says at which kernel.
+stage_pytorch() {
+    stage_ends_at $(($(elapsed) + 450))
+    if [ -n "$softgpu" ]; then
+        record "PyTorch" 0 "skipped; it does not run on softgpu"
+    elif ! "${PYTHON:-python3}" -c 'import torch, transformers' 2>/dev/null; then
+        record "PyTorch" 0 "skipped; ${PYTHON:-python3} lacks torch or transformers"
+    else
+        drill_pytorch "PyTorch" ||
+            drill_pytorch "PyTorch, structs ignored" CONCORDIA_STRUCTS=ignore ||
+            drill_pytorch "PyTorch, and fixed addresses" CONCORDIA_STRUCTS=ignore \
+                CONCORDIA_ADDRESSES=fixed
+    fi
 }
 
 stage_bench() {
@@ -164,6 +190,7 @@ stage_bench() {
     bench 40 commit
     bench 20 traced
     bench 10 launch
+    bench 20 replay
     bench 30 restore
     bench 30 gemm
     bench 150 decode "$engine"
@@ -192,4 +219,9 @@ wanted probes && stage_probes
 wanted tests && stage_tests
 wanted drill && stage_drill
 wanted bench && stage_bench
+if [ -z "$stages" ]; then
+    record "PyTorch" 0 "skipped; \`run pytorch\` drills it"
+elif wanted pytorch; then
+    stage_pytorch
+fi
 report_close

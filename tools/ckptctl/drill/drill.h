@@ -9,7 +9,7 @@
 #include "tools/ckptctl/watch.h"
 
 struct drill_options {
-    uint64_t kills, seed, size, stall_ns;
+    uint64_t kills, seed, every, size, stall_ns;
     unsigned kinds; /* KIND_BITs; 0: all that apply to the program */
     bool softgpu, show, json;
     const char *junit;

@@ -140,6 +140,10 @@ static void print_summary(const struct drill *drill)
         print_field("restoring", "%s in %s (mean)",
                     size_text(drill->restored_bytes / drill->resumes).text,
                     duration_text(drill->restore_ns / drill->resumes).text);
+    if (totals[COUNTER_REPLAYED_CALLS])
+        print_field("replay", "%s checked; %" PRIu64 " launches skipped, %" PRIu64 " run",
+                    count_text(totals[COUNTER_REPLAYED_CALLS], "call").text,
+                    totals[COUNTER_LAUNCHES_SKIPPED], totals[COUNTER_LAUNCHES_RUN]);
     print_executor(totals);
     putchar('\n');
 }

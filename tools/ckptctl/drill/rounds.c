@@ -111,11 +111,18 @@ static bool account_for_plan(struct drill *drill, struct round *round, const str
     return !attempt->fired || record_fault(drill, round, plan, attempt);
 }
 
-static void advance_mark(struct sealed_mark *mark, const struct watch *watch)
+static void advance_mark(struct drill *drill, struct round *round, const struct watch *watch)
 {
-    if (watch->counters[COUNTER_SEALED_EPOCH] > mark->epoch)
-        *mark = (struct sealed_mark){watch->counters[COUNTER_SEALED_EPOCH],
-                                     watch->counters[COUNTER_SEALED_STEP], watch->generation};
+    const uint64_t *counters = watch->counters;
+    if (counters[COUNTER_SEALED_EPOCH] > round->mark.epoch)
+        round->mark = (struct sealed_mark){
+            counters[COUNTER_SEALED_EPOCH], counters[COUNTER_SEALED_STEP], watch->generation,
+            counters[COUNTER_LAUNCHES_SKIPPED] + counters[COUNTER_LAUNCHES_RUN]};
+    /* It was killed after it had ended cleanly, so it is right to start afresh. */
+    if (watch->note.ending == ENDING_CLEAN) {
+        round->mark = (struct sealed_mark){0};
+        round->first_outcome = drill->outcome_count;
+    }
 }
 
 /* False: the round has had its faults, or the program has no step left for one. */
@@ -145,7 +152,7 @@ static bool play_attempt(struct drill *drill, struct round *round)
             (!planned || account_for_plan(drill, round, &plan, &attempt));
     if (!sound)
         verdict_quote_errors(drill, &attempt);
-    advance_mark(&round->mark, &attempt.watch);
+    advance_mark(drill, round, &attempt.watch);
     round->finished = attempt_finished(&attempt);
     attempt_free(&attempt);
     return sound;

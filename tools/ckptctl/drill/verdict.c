@@ -102,6 +102,15 @@ static bool had_room(struct drill *drill, const struct attempt *attempt)
            drill_fail(drill, "store-full", "the store filled up; give a larger --size");
 }
 
+static bool is_replayable(struct drill *drill, const struct attempt *attempt)
+{
+    const struct run_note *note = &attempt->watch.note;
+    if (note->ending == ENDING_DIVERGED)
+        return drill_fail(drill, "diverged", "the replay stopped: %s", note->why);
+    return !note->why[0] ||
+           drill_fail(drill, "unreplayable", "the program cannot be replayed: %s", note->why);
+}
+
 bool verdict_on_undisturbed(struct drill *drill)
 {
     const struct attempt *attempt = &drill->undisturbed;
@@ -110,7 +119,7 @@ bool verdict_on_undisturbed(struct drill *drill)
     if (!attempt_finished(attempt))
         return drill_fail(drill, "program-failed", "the program %s, with no fault injected",
                           process_fate(&attempt->process).text);
-    if (!store_is_sound(drill))
+    if (!store_is_sound(drill) || !is_replayable(drill, attempt))
         return false;
     if (!attempt->watch.counters[COUNTER_SEALED])
         return drill_fail(drill, "never-committed",
@@ -118,8 +127,9 @@ bool verdict_on_undisturbed(struct drill *drill)
     if (attempt->watch.counters[COUNTER_SEALED] < FEWEST_EPOCHS)
         return drill_fail(
             drill, "undeliverable",
-            "the program seals fewer than %d epochs, which leaves no room for a fault",
-            FEWEST_EPOCHS);
+            "the program seals fewer than %d epochs, which leaves no room for a fault%s",
+            FEWEST_EPOCHS,
+            attempt->watch.is_automatic && drill->options->every != 1 ? "; try --every 1" : "");
     if (!attempt->output.length)
         return drill_fail(drill, "no-output",
                           "the program printed nothing on standard output, so there is nothing to "
@@ -150,7 +160,7 @@ static const char *sign_of_starting_over(const struct drill *drill, const struct
         whole[COUNTER_COMMITTED_STEP] - whole[COUNTER_FIRST_STEP] >= whole[COUNTER_SEALED] - 1;
     if (steps_are_unique && counters[COUNTER_FIRST_STEP] <= counters[COUNTER_OPENED_STEP])
         return "it committed that step again";
-    if (counters[COUNTER_SEALED] >= whole[COUNTER_SEALED] &&
+    if (!attempt->watch.is_automatic && counters[COUNTER_SEALED] >= whole[COUNTER_SEALED] &&
         counters[COUNTER_SEALED_STEP] > whole[COUNTER_SEALED_STEP])
         return "it took as many steps as a whole run";
     return NULL;
@@ -173,6 +183,8 @@ static bool went_on_from(struct drill *drill, const struct attempt *attempt,
                           mark->epoch, mark->step, epoch, step);
     else if (epoch)
         sign = sign_of_starting_over(drill, attempt);
+    if (!sign && counters[COUNTER_LAUNCHES_SKIPPED] < mark->launches)
+        sign = "it ran kernels again that were before that step";
     return !sign ||
            drill_fail(drill, "started-over",
                       "the program started over instead of resuming from step %" PRIu64 ": %s",
@@ -184,6 +196,9 @@ static bool sealed_to_the_end(struct drill *drill, const struct attempt *attempt
 {
     const uint64_t *counters = attempt->watch.counters;
     uint64_t last = drill->undisturbed.watch.counters[COUNTER_SEALED_STEP];
+    /* Where automatic mode finds boundaries, and which it commits at, may depend on the clock. */
+    if (attempt->watch.note.ending == ENDING_CLEAN)
+        return true;
     /* On a disk the counters can miss the last seal of a program that never closes its store. */
     struct store_summary store = {.sealed.step = counters[COUNTER_SEALED_STEP]};
     if (store.sealed.step < last)
@@ -199,6 +214,8 @@ static bool sealed_to_the_end(struct drill *drill, const struct attempt *attempt
 bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
                         const struct sealed_mark *mark)
 {
+    if (!is_replayable(drill, attempt))
+        return false;
     if (attempt_took_up_work(attempt) && !went_on_from(drill, attempt, mark))
         return false;
     if (!had_room(drill, attempt))

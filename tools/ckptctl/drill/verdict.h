@@ -7,6 +7,7 @@
 /* The newest epoch that a round's attempts have reported sealed. */
 struct sealed_mark {
     uint64_t epoch, step, generation;
+    uint64_t launches; /* that an unmodified program had made by then, at least */
 };
 
 /* It must succeed, print something and seal something. */

@@ -1,0 +1,186 @@
+#include "interpose/replay/playback.h"
+
+#include <stdio.h>
+
+#include "base/driver.h"
+#include "interpose/automatic/automatic.h"
+#include "interpose/replay/addresses.h"
+#include "interpose/replay/backlog.h"
+#include "interpose/replay/difference.h"
+#include "interpose/replay/digest.h"
+#include "interpose/replay/recording.h"
+#include "interpose/replay/replay.h"
+#include "interpose/strangers.h"
+#include "store/inspect.h"
+
+static struct call_reader reader;
+static uint64_t calls, launches;
+
+/* Leaves the reader after the first entry. */
+static int open_journal(struct store *store)
+{
+    struct call_entry first, ours = recording_first_entry();
+    int status = call_reader_open(&reader, store);
+    if (status == CONCORDIA_NOT_FOUND)
+        return fail(status, "the last run left no call journal");
+    if (!status)
+        status = call_reader_next(&reader, &first);
+    if (!status && (first.kind != ours.kind || first.digest != ours.digest))
+        return fail(CONCORDIA_IDENTITY, "the store holds a run of another command or release");
+    return status;
+}
+
+/* As a reader, so that a helper of the program, with a command of its own, disturbs nothing. */
+static bool is_worth_opening(const char *path)
+{
+    struct store_activity activity;
+    struct store *store;
+    if (store_peek(path, &activity) || !activity.is_automatic ||
+        activity.note.ending != ENDING_NONE)
+        return false;
+    int status =
+        activity.note.why[0]
+            ? fail(CONCORDIA_UNSUPPORTED, "the last run cannot be replayed: %s", activity.note.why)
+            : store_open(&(struct store_request){path, .mode = STORE_READ}, &store);
+    bool has_epoch = true;
+    if (!status) {
+        has_epoch = store_sealed(store).epoch > 0;
+        status = open_journal(store);
+        call_reader_free(&reader);
+        store_close(store, true);
+    }
+    if (status && has_epoch && !activity.writer_alive)
+        notice("starting cold: %s", error_message());
+    return !status;
+}
+
+bool playback_open(void)
+{
+    const char *path = automatic_first_path();
+    struct store *store;
+    if (!path || !is_worth_opening(path))
+        return false;
+    int status = automatic_open_predecessor(&store);
+    if (!status && (status = open_journal(store)))
+        playback_abandon();
+    /* Its writer is another process of this command, which the first boundary will say. */
+    if (status && status != CONCORDIA_LOCKED)
+        notice("starting cold: %s", error_message());
+    difference_set_store(path);
+    return !status;
+}
+
+void playback_abandon(void)
+{
+    call_reader_free(&reader);
+    automatic_close_predecessor();
+}
+
+/* What is wrong with the store will be wrong next time too; what is wrong with the machine, not. */
+static void must(int status)
+{
+    if (status == CONCORDIA_DAMAGED || status == CONCORDIA_IDENTITY)
+        difference_stop(error_message());
+    if (status)
+        difference_try_again();
+}
+
+static bool agree(const struct call_entry *made, const struct call_entry *recorded)
+{
+    return made->kind == recorded->kind && made->digest == recorded->digest &&
+           (made->structs == recorded->structs || replay_settings()->ignores_structs);
+}
+
+static void deliver(struct target to)
+{
+    struct call_answer answer = {.length = target_bytes(to)};
+    must(call_reader_answer(&reader, &answer));
+    if (answer.meaning && answer.meaning != digest_meaning(answer.bytes, answer.length))
+        difference_stop("the program read back a device pointer, and what it points to has "
+                        "moved" FIXED_ADDRESSES_HINT);
+    for (uint64_t row = 0; row < target_row_count(to); row++)
+        memcpy((void *)target_row(to, row), (const char *)answer.bytes + row * to.width, to.width);
+}
+
+/* A graph's update runs even if it is to fail, since the driver then fills in the reason. */
+static bool has_to_run(const struct call *call)
+{
+    return call->kind == CALL_GRAPH_CHANGE ||
+           (!call->recorded_result && (call->kind == CALL_ALLOCATION || call->kind == CALL_UPLOAD));
+}
+
+bool playback_stands_in(struct call *call, CUresult *result)
+{
+    struct call_entry recorded, made = recording_entry_of(call, CUDA_SUCCESS);
+    if (call_reader_is_done(&reader))
+        difference_stop("the last call changes more of the program's memory than it did");
+    must(call_reader_next(&reader, &recorded));
+    store_set(reader.store, COUNTER_REPLAYED_CALLS, ++calls);
+    if (!agree(&made, &recorded))
+        difference_in_call(calls, call, &made, &recorded);
+    *result = call->recorded_result = (CUresult)recorded.result;
+    if (*result == CUDA_SUCCESS && call->doubt)
+        difference_stop(call->doubt);
+    if (*result == CUDA_SUCCESS && call->defer && call->defer(call))
+        return true;
+    if ((call->has_run = has_to_run(call)))
+        return false;
+
+    for (size_t i = 0; *result == CUDA_SUCCESS && i < call->answer_count; i++)
+        deliver(call->answers[i].to);
+    if (*result == CUDA_SUCCESS && (call->kind == CALL_LAUNCH || call->kind == CALL_GRAPH_LAUNCH))
+        store_set(reader.store, COUNTER_LAUNCHES_SKIPPED, ++launches);
+    return true;
+}
+
+/* The journal may say at any time that work is done, and the program then reuses its buffers. */
+static void finish_work(const struct call *call)
+{
+    struct context_visit visit;
+    driver_enter(NULL, &visit);
+    CUresult result =
+        call->event ? cu.EventSynchronize(call->event) : cu.StreamSynchronize(call->stream);
+    driver_leave(&visit);
+    must(driver_check(result, "wait for the device"));
+}
+
+void playback_end(const struct call *call, CUresult result)
+{
+    if (result == CUDA_SUCCESS && call->recorded_result != CUDA_SUCCESS)
+        difference_stop("a change to a graph succeeded, and had failed before");
+    if (result != call->recorded_result) {
+        char action[96];
+        snprintf(action, sizeof action, "repeat a call of %s", call->function);
+        must(driver_check(result, action));
+    }
+    if (result != CUDA_SUCCESS)
+        return;
+    if (call->doubt)
+        must(fail(CONCORDIA_SYSTEM, "%s", call->doubt));
+    if ((call->has_run || call->kind == CALL_QUESTION) && (call->stream || call->event))
+        finish_work(call);
+}
+
+void playback_catch_up(void)
+{
+    must(backlog_flush());
+}
+
+bool playback_is_done(void)
+{
+    return call_reader_is_done(&reader);
+}
+
+void playback_go_live(const struct context *context)
+{
+    const char *stranger = strangers_first_called();
+    if (stranger || !context)
+        difference_stop(stranger ? stranger : "the program has no CUDA context");
+    playback_catch_up();
+    must(automatic_resume(context));
+    recording_resume(reader.size);
+    notice("resumed at step %llu, having replayed %llu calls and skipped %llu launches",
+           (unsigned long long)store_sealed(reader.store).step, (unsigned long long)calls,
+           (unsigned long long)launches);
+    call_reader_free(&reader);
+}
