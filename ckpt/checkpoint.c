@@ -24,7 +24,8 @@ static int open_store(struct checkpoint *checkpoint, const struct concordia_opti
         .hold_ms = settings->hold_ms,
         .overwrite = settings->overwrite && strcmp(settings->overwrite, path) == 0};
     status = store_open(&request, &checkpoint->store);
-    /* Automatic mode starts its store afresh at every run, so that must not keep an engine out. */
+    /* An engine may have been logged automatically before it got here, which must not keep it out.
+     */
     if (status == CONCORDIA_IDENTITY && request.mode == STORE_WRITE && !options->path &&
         store_is_automatic(path)) {
         request.mode = STORE_WRITE_FRESH;

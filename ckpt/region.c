@@ -219,7 +219,7 @@ static enum job_kind choose_scan(const struct region *region)
 {
     if (region->whole)
         return JOB_WHOLE;
-    if (region->unproven_bytes)
+    if (region->is_unproven)
         return JOB_SCAN;
     return region_is_traced(region) && tracing_vouches_for(region) ? JOB_TRACED : JOB_SCAN;
 }
@@ -234,7 +234,7 @@ static int contribute_scan(struct region *region, struct epoch *epoch, enum job_
                     region->name);
     int status = plan_add_scan(&device->builder, &region->view.layout, region->handler, kind,
                                &region->scan, region->resend_after);
-    device->builder.likely_bytes += region->unproven_bytes;
+    device->builder.likely_bytes += region->likely_bytes;
     return status ? status : follow_job(region, epoch);
 }
 
@@ -281,7 +281,8 @@ int region_contribute(struct region *region, struct epoch *epoch)
     if (region->whole || region->mark_count > 0)
         region->whole_ticket = epoch->ticket;
     region->whole = false;
-    region->unproven_bytes = 0;
+    region->is_unproven = false;
+    region->likely_bytes = 0;
     region->resend_after = NO_RESEND;
     region->pending.count = region->mark_count = 0;
     return CONCORDIA_OK;

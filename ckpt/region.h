@@ -31,8 +31,9 @@ struct region {
     void *contents;
     uint64_t hash_seed;
     struct scan_state scan;
-    uint64_t resend_after;   /* set from an acknowledgement until the next commit */
-    uint64_t unproven_bytes; /* not 0: the next scan reads everything, and may find this much */
+    uint64_t resend_after; /* set from an acknowledgement until the next commit */
+    bool is_unproven;      /* the next scan reads everything */
+    uint64_t likely_bytes; /* and may find this much */
     struct region *auditor;
 
     char name[];

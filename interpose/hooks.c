@@ -16,6 +16,7 @@
 #include "interpose/memory/copies.h"
 #include "interpose/memory/memory.h"
 #include "interpose/memory/referents.h"
+#include "interpose/memory/reservations.h"
 #include "interpose/plan.h"
 #include "interpose/replay/rules.h"
 #include "interpose/streams.h"

@@ -8,7 +8,9 @@ enum entry_flags {
     HAS_STRUCTS = 1,
     HAS_FAILED = 2,
     BY_ANOTHER_THREAD = 4,
-    KNOWN_FLAGS = 7
+    HAS_LITERAL = 8,
+    MAY_NAME_HOST = 16,
+    KNOWN_FLAGS = 31
 };
 
 struct __attribute__((packed)) entry_head {
@@ -38,10 +40,28 @@ static void put(struct call_writer *writer, const void *bytes, size_t length)
     writer->length += length;
 }
 
+static struct entry_head head_of(const struct call_entry *entry)
+{
+    return (struct entry_head){
+        .kind = entry->kind,
+        .flags = (entry->structs ? HAS_STRUCTS : 0) | (entry->result ? HAS_FAILED : 0) |
+                 (entry->by_another_thread ? BY_ANOTHER_THREAD : 0) |
+                 (entry->literal ? HAS_LITERAL : 0) | (entry->may_name_host ? MAY_NAME_HOST : 0),
+        .subject = entry->subject,
+        .digest = entry->digest};
+}
+
+static bool are_equal(const struct call_entry *a, const struct call_entry *b)
+{
+    struct entry_head heads[] = {head_of(a), head_of(b)};
+    return memcmp(&heads[0], &heads[1], sizeof heads[0]) == 0 && a->literal == b->literal &&
+           a->structs == b->structs && a->result == b->result;
+}
+
 static bool count_as_repeat(struct call_writer *writer, const struct call_entry *entry)
 {
     uint32_t repeats;
-    if (!writer->repeats_at || memcmp(entry, &writer->last, sizeof *entry) != 0)
+    if (!writer->repeats_at || !are_equal(entry, &writer->last))
         return false;
     memcpy(&repeats, writer->unsealed + writer->repeats_at, sizeof repeats);
     if (++repeats == 0)
@@ -54,17 +74,15 @@ int call_writer_add(struct call_writer *writer, const struct call_entry *entry)
 {
     if (count_as_repeat(writer, entry))
         return CONCORDIA_OK;
-    struct entry_head head = {.kind = entry->kind,
-                              .flags = (entry->structs ? HAS_STRUCTS : 0) |
-                                       (entry->result ? HAS_FAILED : 0) |
-                                       (entry->by_another_thread ? BY_ANOTHER_THREAD : 0),
-                              .subject = entry->subject,
-                              .digest = entry->digest};
+    struct entry_head head = head_of(entry);
     struct failure failure = {.result = entry->result};
-    int status = make_room(writer, sizeof head + sizeof entry->structs + sizeof failure);
+    int status = make_room(writer, sizeof head + sizeof entry->literal + sizeof entry->structs +
+                                       sizeof failure);
     if (status)
         return status;
     put(writer, &head, sizeof head);
+    if (entry->literal)
+        put(writer, &entry->literal, sizeof entry->literal);
     if (entry->structs)
         put(writer, &entry->structs, sizeof entry->structs);
     if (entry->result)
@@ -193,22 +211,26 @@ static int read_entry(struct call_reader *reader)
 {
     struct entry_head head;
     struct failure failure = {0};
-    uint64_t structs = 0;
+    uint64_t literal = 0, structs = 0;
     int status = take_copy(reader, &head, sizeof head);
     if (status)
         return status;
     if (head.kind == CALL_NONE || head.kind >= CALL_KINDS || head.flags & ~KNOWN_FLAGS)
         return fail_malformed();
-    if (head.flags & HAS_STRUCTS)
+    if (head.flags & HAS_LITERAL)
+        status = take_copy(reader, &literal, sizeof literal);
+    if (!status && head.flags & HAS_STRUCTS)
         status = take_copy(reader, &structs, sizeof structs);
     if (!status && head.flags & HAS_FAILED)
         status = take_copy(reader, &failure, sizeof failure);
     reader->last = (struct call_entry){.digest = head.digest,
+                                       .literal = literal,
                                        .structs = structs,
                                        .result = failure.result,
                                        .subject = head.subject,
                                        .kind = head.kind,
-                                       .by_another_thread = head.flags & BY_ANOTHER_THREAD};
+                                       .by_another_thread = head.flags & BY_ANOTHER_THREAD,
+                                       .may_name_host = head.flags & MAY_NAME_HOST};
     reader->repeats_left = failure.repeats;
     return status;
 }

@@ -32,11 +32,13 @@ enum call_kind {
 
 struct call_entry {
     uint64_t digest;
+    uint64_t literal; /* of an upload that seems to hold device addresses, taken as data; or 0 */
     uint64_t structs; /* a digest of the arguments that may hold padding, or 0 */
     uint32_t result;
     uint16_t subject; /* a short digest of the kernel or the target, to explain a difference by */
     uint8_t kind;
     bool by_another_thread; /* than the entry before */
+    bool may_name_host;     /* it uploads what seems to be the address of pinned memory */
 };
 
 /* Bytes that the device gave the host. A call's answers follow its entry. */

@@ -30,8 +30,9 @@ static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_
     struct transfer *transfer = context;
     struct checkpoint *checkpoint = transfer->checkpoint;
     offset -= transfer->start;
-    int status = transfer->inspect ? transfer->inspect(transfer->region, offset, bytes, length)
-                                   : pass_hole(transfer, offset);
+    int status = pass_hole(transfer, offset);
+    if (!status && transfer->inspect)
+        status = transfer->inspect(transfer->region, offset, bytes, length);
     if (!status)
         status = loader_put(&transfer->loader, offset, bytes, length);
     transfer->reached = offset + length;
@@ -67,7 +68,12 @@ static int measure(const struct region *region, struct object_facts *object)
     return CONCORDIA_OK;
 }
 
-static int restore_region(struct region *region, CUstream stream, restore_inspector *sparse)
+struct manner {
+    bool is_sparse;
+    restore_inspector *inspect; /* or NULL */
+};
+
+static int restore_region(struct region *region, CUstream stream, struct manner manner)
 {
     struct checkpoint *checkpoint = region->checkpoint;
     struct transfer transfer = {.checkpoint = checkpoint,
@@ -76,7 +82,7 @@ static int restore_region(struct region *region, CUstream stream, restore_inspec
                                            .handler = region->handler,
                                            .stream = stream},
                                 .region = region,
-                                .inspect = sparse};
+                                .inspect = manner.inspect};
     struct object_facts object;
     int status = measure(region, &object);
     if (!status && object.size > 0)
@@ -86,7 +92,7 @@ static int restore_region(struct region *region, CUstream stream, restore_inspec
     if (!status)
         status = tracker_prime(region->auditor, stream);
     /* These trackers promise all of the memory, so what the store lacks has to be logged. */
-    if (!status && !sparse && region->tracker != CONCORDIA_TRACK_DECLARED &&
+    if (!status && !manner.is_sparse && region->tracker != CONCORDIA_TRACK_DECLARED &&
         object.live_bytes < region->view.layout.bytes)
         region->whole = true;
     return status;
@@ -120,8 +126,7 @@ static int specialise(struct checkpoint *checkpoint)
     return status;
 }
 
-static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream,
-                               restore_inspector *sparse)
+static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream, struct manner manner)
 {
     int status = CONCORDIA_OK;
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
@@ -129,7 +134,7 @@ static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream,
     if (!status)
         status = specialise(checkpoint);
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
-        status = restore_region(region, stream, sparse);
+        status = restore_region(region, stream, manner);
     /* All or none, so that part of an epoch is never built upon. */
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
         region->restored = true;
@@ -144,7 +149,8 @@ int adopt_regions(struct checkpoint *checkpoint, CUstream stream)
         if (!status)
             status = tracker_forget(region->auditor, stream);
         region->restored = status == CONCORDIA_OK;
-        region->unproven_bytes = region->view.layout.bytes;
+        region->is_unproven = true;
+        region->likely_bytes = region->view.layout.bytes;
     }
     return status;
 }
@@ -182,18 +188,23 @@ static int end(struct checkpoint *checkpoint, struct reading *reading, int statu
     return status;
 }
 
-int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
-                           restore_inspector *inspect)
+static int restore(struct checkpoint *checkpoint, CUstream stream, struct manner manner)
 {
     struct reading reading;
     int status = begin(checkpoint, &reading, checkpoint->device, stream);
     return status ? status
-                  : end(checkpoint, &reading, restore_new_regions(checkpoint, stream, inspect));
+                  : end(checkpoint, &reading, restore_new_regions(checkpoint, stream, manner));
 }
 
 int restore_regions(struct checkpoint *checkpoint, CUstream stream)
 {
-    return restore_sparse_regions(checkpoint, stream, NULL);
+    return restore(checkpoint, stream, (struct manner){0});
+}
+
+int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
+                           restore_inspector *inspect)
+{
+    return restore(checkpoint, stream, (struct manner){.is_sparse = true, .inspect = inspect});
 }
 
 static int fill_view(struct checkpoint *checkpoint, const char *name, uint64_t offset,

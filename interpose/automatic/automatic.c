@@ -90,6 +90,13 @@ bool automatic_is_on(void)
     return is_on;
 }
 
+void automatic_give_up(void)
+{
+    go_unprotected();
+    replay_stop();
+    is_on = false;
+}
+
 static bool has_allocations(const struct context *context)
 {
     struct allocation *allocations = NULL;
@@ -103,9 +110,7 @@ static void open_store_for(const struct context *context)
 {
     struct slot *slot;
     if (slot_find_vacant(settings.store, &slot) != CONCORDIA_OK) {
-        go_unprotected();
-        replay_stop();
-        is_on = false;
+        automatic_give_up();
         return;
     }
     slot->context = context;

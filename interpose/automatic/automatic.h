@@ -24,6 +24,9 @@ void automatic_leave_context(const struct context *context);
 /* For good, since the program has turned out to call the API. Removes the stores made so far. */
 void automatic_stand_down(void);
 
+/* For good, and says so with this thread's message. Leaves the stores as they are. */
+void automatic_give_up(void);
+
 /* ---- For replay ---- */
 
 /* Before the first boundary: that of the first context's store, or NULL if it has none. */

@@ -125,8 +125,7 @@ static int follow_baseline(struct mirror *mirror, struct region *region)
         int waited = driver_check(cu.StreamSynchronize(mirror->stream), "upload a region's hashes");
         status = status ? status : waited;
     }
-    if (region->unproven_bytes)
-        region->unproven_bytes -= min_u64(region->unproven_bytes - 1, changes.uploaded_bytes);
+    region->likely_bytes -= min_u64(region->likely_bytes, changes.uploaded_bytes);
     baseline_changes_free(&changes);
     return status;
 }

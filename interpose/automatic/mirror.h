@@ -1,5 +1,4 @@
-/* A store that mirrors one context's allocations: a traced region for each, opened when first met.
- */
+/* A store that mirrors one context's allocations: a traced region for each, opened when met. */
 #ifndef INTERPOSE_AUTOMATIC_MIRROR_H
 #define INTERPOSE_AUTOMATIC_MIRROR_H
 

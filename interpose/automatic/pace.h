@@ -1,5 +1,4 @@
-/* Which boundaries get a commit: every Nth, or as many as a share of the program's time pays for.
- */
+/* Which boundaries get a commit: every Nth, or as many as a share of the time pays for. */
 #ifndef INTERPOSE_AUTOMATIC_PACE_H
 #define INTERPOSE_AUTOMATIC_PACE_H
 
@@ -15,8 +14,7 @@ struct pace {
     uint64_t boundaries, committed_at, interval_ns, spent_ns;
 };
 
-/* Any thread may ask. Looking for a boundary costs driver calls, so it waits until one is of use.
- */
+/* Any thread may ask. Looking for a boundary costs driver calls, so it waits until one is due. */
 static inline bool pace_wants_boundary(const struct pace *pace, uint64_t now)
 {
     return now >= pace->next_at;

@@ -22,6 +22,7 @@ struct kernel {
     /* For replay. */
     struct ptx_parameter *parameters; /* if its PTX shows a struct among them */
     size_t parameter_count;
+    uint64_t cluster_shape;      /* a digest of what the program has required of its clusters */
     struct signature *signature; /* made at its first launch, and freed with it */
 
     char name[];

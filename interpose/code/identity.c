@@ -54,10 +54,12 @@ static bool mentions(const char *bytes, size_t length, const char *name)
     return false;
 }
 
-void code_look_for_heap(struct code *code, const char *bytes, size_t length)
+void code_look_for_doubts(struct code *code, const char *bytes, size_t length)
 {
     if (mentions(bytes, length, "malloc") || mentions(bytes, length, "__nv_aligned_device_malloc"))
         code->doubt = "a kernel's module calls malloc, and the device's heap is not logged";
+    if (mentions(bytes, length, ".callprototype") || mentions(bytes, length, ".calltargets"))
+        code->doubt = "a kernel's module calls through pointers, whose targets can move";
 }
 
 static int keep_parameters(void *code, const char *name, struct ptx_parameter *parameters,

@@ -1,5 +1,4 @@
-/* What replay needs to know of code: whether it is the same as in another run, and what it reads.
- */
+/* What replay must know of code: whether it is the same as in another run, and what it reads. */
 #ifndef INTERPOSE_CODE_IDENTITY_H
 #define INTERPOSE_CODE_IDENTITY_H
 
@@ -11,7 +10,7 @@ void code_identify(struct code *code, const struct image *image, const struct gp
                    struct jit_arguments given);
 
 /* For each part that may run, unpacked: PTX or a cubin. */
-void code_look_for_heap(struct code *code, const char *bytes, size_t length);
+void code_look_for_doubts(struct code *code, const char *bytes, size_t length);
 
 /* For PTX that is known to run. Without it, every byte of an argument counts. */
 void code_find_structs(struct code *code, const struct source *source);

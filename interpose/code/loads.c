@@ -38,7 +38,7 @@ static int rewrite(struct code *code, const struct load *load, const struct imag
     if (!status)
         status = code_replace(code, &source, gpus);
     if (!status && automatic_is_on()) {
-        code_look_for_heap(code, source.text, source.length);
+        code_look_for_doubts(code, source.text, source.length);
         code_find_structs(code, &source);
     }
     free(source.text);

@@ -4,6 +4,7 @@
 
 #include "base/driver.h"
 #include "base/error.h"
+#include "base/util.h"
 #include "interpose/automatic/automatic.h"
 #include "interpose/bindings.h"
 #include "interpose/memory/baseline.h"
@@ -80,13 +81,25 @@ static int bind_hooks(struct code *code, struct instance *instance)
     return status;
 }
 
-static void add_variables(const struct code *code, struct context *context)
+/* Compilers keep strings and tables in global memory, under names of their own. */
+static bool is_compilers_constant(const char *name)
+{
+    static const char *const prefixes[] = {"$str", "_$_str", "__unnamed_", "__cudart_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static void add_variables(struct code *code, struct context *context)
 {
     for (const struct table_node *node = NULL; (node = table_next(&code->variables, node));) {
         struct variable_place place = code_place(code, node->name);
-        /* The compiler drops a variable that nothing uses. */
-        if (loaded_global(code->loaded, node->name, &place.address, &place.bytes) != CUDA_SUCCESS)
+        if (loaded_global(code->loaded, node->name, &place.address, &place.bytes) != CUDA_SUCCESS) {
+            if (!is_compilers_constant(node->name))
+                code->doubt = "a kernel's module has a variable that cannot be looked up or logged";
             continue;
+        }
         /* No kernel has run yet, and an initial value may be an address that the next run lacks. */
         if (allocations_add_variable(context, &place) && automatic_is_on())
             baseline_read(context, place.address, place.bytes);

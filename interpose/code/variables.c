@@ -43,7 +43,7 @@ static int find_in_part(struct code *code, const struct image_part *part)
     int status = image_unpack(part, &bytes, &length);
     if (status)
         return status;
-    code_look_for_heap(code, bytes, length);
+    code_look_for_doubts(code, bytes, length);
     status = (part->kind == CODE_PTX ? find_in_ptx : find_in_cubin)(code, bytes, length);
     free(bytes);
     return status;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "interpose/memory/baseline.h"
+#include "interpose/memory/reservations.h"
 #include "interpose/trace.h"
 
 struct blocks blocks;
@@ -31,7 +32,10 @@ static struct spans *tree_of(enum kind kind)
 /* A sum, since the order within one call means nothing. */
 static void report_change(const struct block *block, bool arrives)
 {
-    uint64_t facts[] = {block->id, block->bytes, arrives};
+    /* A kernel can reach one mapping through the address of another in the same reservation. */
+    const struct reservation *around = block->backing ? reservation_at(block->span.start) : NULL;
+    uint64_t facts[] = {block->id, block->bytes, arrives, around ? around->id : 0,
+                        around ? block->span.start - around->span.start : 0};
     if (block->kind < LOGGED_KINDS)
         block_news.digest += hash64(facts, sizeof facts, 0);
     else if (arrives && block->kind > KIND_INACCESSIBLE && block->kind <= KIND_ARRAY)

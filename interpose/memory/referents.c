@@ -3,6 +3,7 @@
 #include "base/driver.h"
 #include "base/util.h"
 #include "interpose/memory/blocks.h"
+#include "interpose/memory/reservations.h"
 
 /* Pinned memory under one of its two addresses. */
 struct pin {
@@ -74,9 +75,18 @@ static struct referent within_block(const struct block *block, uint64_t address)
                              .reach = block->span.end - address};
 }
 
+static struct referent within_reservation(uint64_t address)
+{
+    const struct reservation *reserved = reservation_at(address);
+    if (!reserved && !(reserved = reservation_at(address - 1)))
+        return (struct referent){0};
+    return (struct referent){
+        .kind = REFERENT_RESERVED, .id = reserved->id, .offset = address - reserved->span.start};
+}
+
 struct referent referent_of(uint64_t address)
 {
-    struct referent referent = {0};
+    struct referent referent;
     blocks_lock();
     const struct block *block = block_at(&blocks.addresses, address);
     const struct pin *pin = block ? NULL : spans_find(&pins, span_of(address, 1));
@@ -86,6 +96,8 @@ struct referent referent_of(uint64_t address)
                                      .host = pin->host + (address - pin->span.start)};
     else if (block || (block = block_at(&blocks.addresses, address - 1)))
         referent = within_block(block, address);
+    else
+        referent = within_reservation(address);
     blocks_unlock();
     return referent;
 }

@@ -11,10 +11,11 @@ struct referent {
     enum {
         REFERENT_UNKNOWN,
         REFERENT_ALLOCATION, /* one that can be logged; the address may be just past its end */
+        REFERENT_RESERVED,   /* with nothing mapped there, so it has no reach */
         REFERENT_UNLOGGED,
         REFERENT_PINNED
     } kind;
-    uint64_t id, offset; /* in an allocation */
+    uint64_t id, offset; /* in an allocation or a reservation */
     uint64_t reach;      /* the bytes from the address to the end of what it points to */
     void *host;          /* of pinned memory, which the device may know by another address */
 };

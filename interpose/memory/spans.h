@@ -1,5 +1,4 @@
-/* A balanced tree of ranges that do not overlap. A handle is a range of one. Zeroed, it is empty.
- */
+/* A balanced tree of ranges that do not overlap. A handle is a range of one. Zeroed: empty. */
 #ifndef INTERPOSE_MEMORY_SPANS_H
 #define INTERPOSE_MEMORY_SPANS_H
 

@@ -121,7 +121,8 @@ bool parse_variables(struct parser *parser, bool external)
     do {
         struct span name = lexer_take(lexer, TOKEN_NAME);
         if (listed) {
-            const char *kept = keep_string(parser, name);
+            const char *kept =
+                parser->labels.depth ? PTX_VARIABLE_OF_FUNCTION : keep_string(parser, name);
             (void)LIST_ADD(lexer, parser->module->variables, kept);
         }
         if (lexer_accept(lexer, "<"))

@@ -10,6 +10,9 @@
 #define PTX_ITEMS_MAX (1u << 22) /* of each kind: stores and branches, functions, labels, names */
 #define PTX_DEPTH_MAX 256        /* of blocks, and of brackets */
 
+/* Listed for a variable that a function declares, whose own name no lookup can reach. */
+#define PTX_VARIABLE_OF_FUNCTION "(a function's own)"
+
 struct ptx_kernel {
     const char *name;
     const char *opaque; /* why its writes cannot be followed, as a clause; NULL: it is traceable */

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 
 #include "interpose/memory/allocations.h"
+#include "interpose/memory/reservations.h"
 
 /* Part of the format. The list is in the order of `id`. */
 struct placement {
     uint64_t id, address, bytes;
 };
 
-/* The old places of the allocations that have moved, in the order of `address`. */
+/* The old places of what has moved, apart and in the order of `address`. */
 static struct placement *moved;
 static size_t moved_count;
 
@@ -30,16 +31,27 @@ static int list_placements(const struct context *context, struct placement **pla
                            size_t *count)
 {
     struct allocation *allocations;
-    *placements = NULL;
-    int status = allocations_list(context, &allocations, count);
-    if (!status && !(*placements = calloc(*count + 1, sizeof **placements)))
+    struct reservation *reservations = NULL;
+    size_t allocated, reserved = 0;
+    int status = allocations_list(context, &allocations, &allocated);
+    if (!status)
+        status = reservations_list(&reservations, &reserved);
+    *count = allocated + reserved;
+    *placements = status ? NULL : calloc(*count + 1, sizeof **placements);
+    if (!status && !*placements)
         status = fail_memory();
-    for (size_t i = 0; !status && i < *count; i++)
+    for (size_t i = 0; !status && i < allocated; i++)
         (*placements)[i] =
             (struct placement){allocations[i].id, allocations[i].address, allocations[i].bytes};
+    for (size_t i = 0; !status && i < reserved; i++) {
+        struct span span = reservations[i].span;
+        (*placements)[allocated + i] =
+            (struct placement){reservations[i].id, span.start, span.end - span.start};
+    }
     if (!status)
         qsort(*placements, *count, sizeof **placements, by_id);
     free(allocations);
+    free(reservations);
     return status;
 }
 
@@ -82,6 +94,21 @@ static int read_placements(struct store *store, size_t count)
                  : fail_memory();
 }
 
+/* Mappings lie within their reservations. */
+static void merge_moved(void)
+{
+    size_t kept = 0;
+    qsort(moved, moved_count, sizeof *moved, by_address);
+    for (size_t i = 0; i < moved_count; i++) {
+        struct placement *last = kept ? &moved[kept - 1] : NULL;
+        if (last && moved[i].address - last->address <= last->bytes)
+            last->bytes = max_u64(last->bytes, moved[i].address + moved[i].bytes - last->address);
+        else
+            moved[kept++] = moved[i];
+    }
+    moved_count = kept;
+}
+
 int addresses_compare(struct store *store, const struct context *context)
 {
     struct placement *now;
@@ -96,7 +123,7 @@ int addresses_compare(struct store *store, const struct context *context)
             moved[moved_count++] = moved[i];
     }
     if (!status)
-        qsort(moved, moved_count, sizeof *moved, by_address);
+        merge_moved();
     free(now);
     return status;
 }

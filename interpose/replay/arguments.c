@@ -168,7 +168,8 @@ void digest_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel)
     call->kernel = is.kernel->name;
     call->subject += signature->identity;
     DIGEST(&call->digest, signature->identity, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
-           kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes);
+           kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes,
+           is.kernel->cluster_shape);
     struct packed packed = unpack(kernel->extra);
     for (size_t i = 0; i < signature->count; i++) {
         const void *bytes = find_argument(signature, i, kernel->kernelParams, packed);
@@ -232,4 +233,15 @@ void launches_configured(struct call *call, CUstream stream, const CUlaunchConfi
                                                   config->sharedMemBytes, parameters, extra});
     for (unsigned i = 0; call->kind && config->attrs && i < config->numAttrs; i++)
         digest_attribute(call, &config->attrs[i]);
+}
+
+void sets_attribute(struct call *call, void *handle, CUfunction_attribute attribute, int value)
+{
+    if (attribute < CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH ||
+        attribute > CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)
+        return;
+    call_hold(call);
+    struct kernel *kernel = registry_meaning(handle).kernel;
+    if (kernel)
+        DIGEST(&kernel->cluster_shape, attribute, (uint32_t)value);
 }

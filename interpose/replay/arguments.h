@@ -17,5 +17,6 @@ size_t arguments_pack(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, char *buffer);
 void launches_kernel(struct call *call, CUstream stream, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel);
 void launches_configured(struct call *call, CUstream stream, const CUlaunchConfig *config,
                          CUfunction function, void **parameters, void **extra);
+void sets_attribute(struct call *call, void *handle, CUfunction_attribute attribute, int value);
 
 #endif

@@ -5,6 +5,8 @@
 #include "interpose/memory/targets.h"
 #include "recovery/call_journal.h"
 
+#define UPLOADS_HOST_ADDRESS "it uploads the address of host memory, which kernels can then use"
+
 /* Host memory that a call fills with what the device has to say. */
 struct answer {
     struct target to;
@@ -19,7 +21,10 @@ struct call {
     bool is_exclusive;
     bool has_run; /* in a replay */
 
-    uint64_t digest, structs, subject; /* as in struct call_entry */
+    /* As in struct call_entry. */
+    bool may_name_host;
+    uint64_t digest, literal, structs, subject;
+
     uint64_t uploaded_bytes;
     const char *kernel; /* its name */
     const char *doubt;  /* why it cannot be replayed if it succeeds, as a clause; or NULL */

@@ -44,6 +44,9 @@ static const char *likely_cause(const struct call *call, const struct call_entry
     if (made->by_another_thread != recorded->by_another_thread ||
         (made->by_another_thread && !same_subject))
         return "threads that make CUDA calls in no fixed order";
+    if (made->kind != recorded->kind && recorded->kind == CALL_MEMORY_CHANGE)
+        return "a changed prompt, model or binary, or memory that the last run freed on its way "
+               "out";
     if (made->kind != recorded->kind)
         return "a changed prompt, model or binary, or calls that depend on the clock";
     if (made->digest == recorded->digest)

@@ -1,5 +1,4 @@
-/* The end of a replay that cannot go on. The program lacks its kernels' work, so must not either.
- */
+/* The end of a replay that cannot go on. The program lacks its kernels' work, so it ends too. */
 #ifndef INTERPOSE_REPLAY_DIFFERENCE_H
 #define INTERPOSE_REPLAY_DIFFERENCE_H
 

@@ -26,7 +26,7 @@ static uint64_t translate(uint64_t word, struct findings *found)
 {
     struct referent referent = referent_of(word);
     found->host_address |= referent.kind == REFERENT_PINNED;
-    if (referent.kind != REFERENT_ALLOCATION)
+    if (referent.kind != REFERENT_ALLOCATION && referent.kind != REFERENT_RESERVED)
         return word;
     found->device_address = true;
     return hash64(&referent.offset, sizeof referent.offset, referent.id);
@@ -47,10 +47,10 @@ static void digest_piece(uint64_t *digest, const char *words, size_t count,
     *digest = hash64(words, count * WORD, *digest);
 }
 
-struct findings digest_bytes(uint64_t *digest, const void *bytes, size_t length, uint64_t address)
+static struct findings digest_within(struct referent_bounds bounds, uint64_t *digest,
+                                     const void *bytes, size_t length, uint64_t address)
 {
     struct findings found = {0};
-    struct referent_bounds bounds = referent_bounds();
     const char *at = bytes, *end = at + length;
     size_t head = min_u64(length, -address % WORD);
     if (head)
@@ -62,6 +62,16 @@ struct findings digest_bytes(uint64_t *digest, const void *bytes, size_t length,
     if (at < end)
         *digest = hash64(at, (size_t)(end - at), *digest);
     return found;
+}
+
+struct findings digest_bytes(uint64_t *digest, const void *bytes, size_t length, uint64_t address)
+{
+    return digest_within(referent_bounds(), digest, bytes, length, address);
+}
+
+void digest_literally(uint64_t *digest, const void *bytes, size_t length, uint64_t address)
+{
+    digest_within((struct referent_bounds){0}, digest, bytes, length, address);
 }
 
 uint64_t digest_meaning(const void *bytes, size_t length)

@@ -18,6 +18,9 @@ struct findings {
 /* Folds in bytes that the device will see at `address`, or at one that is aligned like it. */
 struct findings digest_bytes(uint64_t *digest, const void *bytes, size_t length, uint64_t address);
 
+/* The same, but taking no word for an address. */
+void digest_literally(uint64_t *digest, const void *bytes, size_t length, uint64_t address);
+
 /* As in struct call_answer. */
 uint64_t digest_meaning(const void *bytes, size_t length);
 

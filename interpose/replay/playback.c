@@ -22,7 +22,7 @@ static int open_journal(struct store *store)
     struct call_entry first, ours = recording_first_entry();
     int status = call_reader_open(&reader, store);
     if (status == CONCORDIA_NOT_FOUND)
-        return fail(status, "the last run left no call journal");
+        return fail(CONCORDIA_UNSUPPORTED, "the last run left no call journal");
     if (!status)
         status = call_reader_next(&reader, &first);
     if (!status && (first.kind != ours.kind || first.digest != ours.digest))
@@ -30,41 +30,41 @@ static int open_journal(struct store *store)
     return status;
 }
 
-/* As a reader, so that a helper of the program, with a command of its own, disturbs nothing. */
-static bool is_worth_opening(const char *path)
+/* CONCORDIA_NOT_FOUND: there is no run to speak of. A reader disturbs no writer, and no counter. */
+static int examine(const char *path)
 {
     struct store_activity activity;
     struct store *store;
     if (store_peek(path, &activity) || !activity.is_automatic ||
         activity.note.ending != ENDING_NONE)
-        return false;
-    int status =
-        activity.note.why[0]
-            ? fail(CONCORDIA_UNSUPPORTED, "the last run cannot be replayed: %s", activity.note.why)
-            : store_open(&(struct store_request){path, .mode = STORE_READ}, &store);
-    bool has_epoch = true;
-    if (!status) {
-        has_epoch = store_sealed(store).epoch > 0;
-        status = open_journal(store);
-        call_reader_free(&reader);
-        store_close(store, true);
-    }
-    if (status && has_epoch && !activity.writer_alive)
-        notice("starting cold: %s", error_message());
-    return !status;
+        return CONCORDIA_NOT_FOUND;
+    if (activity.writer_alive)
+        return fail(CONCORDIA_LOCKED, "the store %s has another writer", path);
+    if (activity.note.why[0])
+        return fail(CONCORDIA_UNSUPPORTED, "the last run cannot be replayed: %s",
+                    activity.note.why);
+    int status = store_open(&(struct store_request){path, .mode = STORE_READ}, &store);
+    if (status)
+        return status;
+    status = store_sealed(store).epoch > 0 ? open_journal(store) : CONCORDIA_NOT_FOUND;
+    call_reader_free(&reader);
+    store_close(store, true);
+    return status;
 }
 
 bool playback_open(void)
 {
     const char *path = automatic_first_path();
     struct store *store;
-    if (!path || !is_worth_opening(path))
-        return false;
-    int status = automatic_open_predecessor(&store);
+    int status = path ? examine(path) : CONCORDIA_NOT_FOUND;
+    if (!status)
+        status = automatic_open_predecessor(&store);
     if (!status && (status = open_journal(store)))
         playback_abandon();
-    /* Its writer is another process of this command, which the first boundary will say. */
-    if (status && status != CONCORDIA_LOCKED)
+    /* Such trouble passes, and a cold start would then replace a run that is good. */
+    if (status == CONCORDIA_LOCKED || status == CONCORDIA_SYSTEM)
+        automatic_give_up();
+    else if (status && status != CONCORDIA_NOT_FOUND)
         notice("starting cold: %s", error_message());
     difference_set_store(path);
     return !status;
@@ -85,9 +85,15 @@ static void must(int status)
         difference_try_again();
 }
 
+static uint64_t literal_digest(const struct call_entry *entry)
+{
+    return entry->literal ? entry->literal : entry->digest;
+}
+
 static bool agree(const struct call_entry *made, const struct call_entry *recorded)
 {
-    return made->kind == recorded->kind && made->digest == recorded->digest &&
+    return made->kind == recorded->kind &&
+           (made->digest == recorded->digest || literal_digest(made) == literal_digest(recorded)) &&
            (made->structs == recorded->structs || replay_settings()->ignores_structs);
 }
 
@@ -121,6 +127,8 @@ bool playback_stands_in(struct call *call, CUresult *result)
     *result = call->recorded_result = (CUresult)recorded.result;
     if (*result == CUDA_SUCCESS && call->doubt)
         difference_stop(call->doubt);
+    if (*result == CUDA_SUCCESS && made.may_name_host && recorded.may_name_host)
+        difference_stop(UPLOADS_HOST_ADDRESS);
     if (*result == CUDA_SUCCESS && call->defer && call->defer(call))
         return true;
     if ((call->has_run = has_to_run(call)))

@@ -74,11 +74,13 @@ struct call_entry recording_entry_of(const struct call *call, CUresult result)
     bool by_another_thread = last_thread && last_thread != &thread;
     last_thread = &thread;
     return (struct call_entry){.digest = call->digest,
+                               .literal = call->literal,
                                .structs = call->structs,
                                .result = result,
                                .subject = (uint16_t)call->subject,
                                .kind = call->kind,
-                               .by_another_thread = by_another_thread};
+                               .by_another_thread = by_another_thread,
+                               .may_name_host = call->may_name_host};
 }
 
 static int check_room(uint64_t bytes)

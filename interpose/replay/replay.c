@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "interpose/memory/allocations.h"
@@ -141,8 +142,24 @@ static bool is_home(const struct context *context)
            known == context;
 }
 
+/*
+ * A watchdog or a monitor asks at its own pace, which no journal could predict. So a thread that
+ * has only ever asked gets live answers, unless it is the main one sizing up the device at the
+ * start.
+ */
+static bool is_onlooker(enum call_kind kind)
+{
+    static _Thread_local bool has_acted;
+    static atomic_bool any_has_acted;
+    if (!has_acted && kind != CALL_QUESTION)
+        any_has_acted = has_acted = true;
+    return !has_acted && (any_has_acted || gettid() != getpid());
+}
+
 bool call_begin(struct call *call, enum call_kind kind)
 {
+    if (is_onlooker(kind))
+        return false;
     if (state == STATE_UNDECIDED)
         decide();
     if (!hold(call, kind != CALL_QUESTION))

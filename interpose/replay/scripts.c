@@ -116,6 +116,15 @@ static void read_copy(struct call *call, struct script *script, const CUDA_MEMCP
         script->copies[script->copy_count++] = place;
 }
 
+/* A GPU that has no clusters may reject the question. */
+static void digest_clusters(struct call *call, CUgraphNode node)
+{
+    CUkernelNodeAttrValue value = {0};
+    if (!CALL_OPTIONAL(GraphKernelNodeGetAttribute, node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                       &value))
+        DIGEST(&call->digest, value.clusterDim.x, value.clusterDim.y, value.clusterDim.z);
+}
+
 static const char *doubt_about_node(CUgraphNodeType type)
 {
     switch (type) {
@@ -154,6 +163,7 @@ static void read_node(struct call *call, struct script *script, CUgraphNode node
         if (answered(call, CALL_OPTIONAL(GraphKernelNodeGetParams, node, &is.kernel))) {
             CUDA_KERNEL_NODE_PARAMS_v1 kernel = kernel_of_node(&is.kernel);
             digest_kernel(call, &kernel);
+            digest_clusters(call, node);
         }
         break;
     case CU_GRAPH_NODE_TYPE_MEMCPY:

@@ -8,7 +8,8 @@
 #include "interpose/replay/digest.h"
 #include "interpose/replay/replay.h"
 
-#define PIECE_BYTES (64 * KIB) /* read twice, the second time from the cache */
+#define PIECE_BYTES (64 * KIB)      /* read twice, the second time from the cache */
+#define CHANCE_BYTES_MIN (64 * KIB) /* in less, what looks like an address is taken for one */
 
 enum place_kind {
     PLACE_UNKNOWN,
@@ -106,10 +107,21 @@ static void for_each_piece(struct call *call, struct target to, struct target fr
         }
 }
 
+/*
+ * Among gigabytes of quantised weights, some word looks like an address by chance. In the next run
+ * it is the same word and no longer does, whereas a true address is another word, or still does.
+ */
 static void digest_piece(struct call *call, CUdeviceptr address, const char *bytes, uint64_t length)
 {
-    if (digest_bytes(&call->digest, bytes, length, address).host_address)
-        call_doubt(call, "it uploads the address of host memory, which kernels can then use");
+    uint64_t before = call->digest;
+    struct findings found = digest_bytes(&call->digest, bytes, length, address);
+    if (found.device_address && !call->literal)
+        call->literal = before;
+    if (call->literal)
+        digest_literally(&call->literal, bytes, length, address);
+    call->may_name_host |= found.host_address;
+    if (found.host_address && call->uploaded_bytes <= CHANCE_BYTES_MIN)
+        call_doubt(call, UPLOADS_HOST_ADDRESS);
 }
 
 static void upload_piece(struct call *call, CUdeviceptr address, const char *bytes, uint64_t length)
@@ -130,6 +142,7 @@ static void await_source(const struct call *call, const struct transfer *upload)
 void digest_source(struct call *call, const struct transfer *upload)
 {
     await_source(call, upload);
+    call->uploaded_bytes = target_bytes(upload->to);
     for_each_piece(call, upload->to, upload->from, digest_piece);
 }
 
@@ -142,9 +155,9 @@ static void conclude_upload(struct call *call, bool succeeded)
 static void describe_upload(struct call *call, const struct transfer *upload)
 {
     await_source(call, upload);
-    for_each_piece(call, upload->to, upload->from, upload_piece);
     call->uploaded = upload->to;
     call->uploaded_bytes = target_bytes(upload->to);
+    for_each_piece(call, upload->to, upload->from, upload_piece);
     call->conclude = conclude_upload;
 }
 

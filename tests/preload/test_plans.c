@@ -52,12 +52,12 @@ static const char *const never_parked[] = {"cuInit",
                                            "cuLaunchHostFunc",
                                            "cuLink",
                                            "cuMemGetInfo",
+                                           "cuMemAddress",
                                            "cuTexObjectCreate",
                                            "cuModuleGetTexRef",
                                            "cuGraphNodeSetEnabled",
                                            "cuGraphKernelNodeSetAttribute"};
-/* Of the calls on memory and graphs, those that are not known to wait, by any part of their name.
- */
+/* Of the calls on memory and graphs, those that are not known to wait, by a part of the name. */
 static const char *const memory_never_parked[] = {
     "Async",     "cuMemcpy",    "Value",           "MemOp",        "cuMemCreate",
     "cuMemMap",  "cuMemRetain", "cuMemRelease",    "ArrayCreate",  "Array3DCreate",

@@ -57,7 +57,7 @@ START_TEST(the_outline_lists_kernels_and_writable_variables)
     ck_assert_uint_eq(outline->variable_count, 3);
     ck_assert_str_eq(
         text_of("%s%s%s", outline->variables[0], outline->variables[1], outline->variables[2]),
-        "abg");
+        "ab" PTX_VARIABLE_OF_FUNCTION);
 }
 END_TEST
 

@@ -4,6 +4,7 @@
  * at each start. FLAW names what it does wrong, if anything.
  */
 #include <cuda.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -45,8 +46,18 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
-static void misbehave(long life, CUdeviceptr state)
+static void linger(const char *prompt_file)
 {
+    char path[4096];
+    snprintf(path, sizeof path, "%s.waiting", prompt_file);
+    close(creat(path, 0600));
+    sleep(60);
+}
+
+static void misbehave(const char *prompt_file, long life, CUdeviceptr state)
+{
+    if (flawed("lingers"))
+        linger(prompt_file);
     if (flawed("killed") && life <= 5)
         raise(SIGKILL);
     if (flawed("crashes") && life <= 3)
@@ -93,7 +104,7 @@ int main(int argc, char **argv)
         check(cuMemcpyDtoH(&word, state, sizeof word));
         printf("%u\n", word);
         if (step == BAD_STEP)
-            misbehave(life, state);
+            misbehave(argv[1], life, state);
     }
     fflush(stdout);
     if (flawed("skips-exit-handlers"))

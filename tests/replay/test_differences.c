@@ -1,5 +1,4 @@
-/* A second life that is not the first one over again is stopped before it is told anything wrong.
- */
+/* A second life that is not the first over again is stopped before it is told anything wrong. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@ static enum change {
     OFFSET,
     ALLOCATION_USED,
     DIMENSIONS,
+    CLUSTERS,
     OTHER_KERNEL,
     KERNEL_CODE,
     ALLOCATION_SIZE,
@@ -42,6 +42,7 @@ static const char *const complaints[CHANGES] = {
     [OFFSET] = "cause is a changed prompt or setting",
     [ALLOCATION_USED] = "cause is a changed prompt or setting",
     [DIMENSIONS] = "but the journal has a kernel launch with",
+    [CLUSTERS] = "cuLaunchKernel of add",
     [OTHER_KERNEL] = "cuLaunchKernel of dawdle",
     [KERNEL_CODE] = "cause is a changed kernel",
     [ALLOCATION_SIZE] = "cuMemAlloc: its digest",
@@ -71,6 +72,8 @@ static CUfunction load_adder(void)
              1 + if_changed(KERNEL_CODE));
     CU(cuModuleLoadData(&module, text));
     CU(cuModuleGetFunction(&function, module, "add"));
+    if (if_changed(CLUSTERS)) /* whether or not this device has any */
+        cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, 1);
     return function;
 }
 
@@ -162,6 +165,7 @@ END_TEST
 static enum {
     KEPT,
     KEPT_AT_THE_END,
+    INTO_A_RESERVATION,
     READ_BACK,
     UPLOADED_BESIDE_STATE,
     WAYS
@@ -171,10 +175,13 @@ static void keeps_a_pointer(void)
 {
     CUdeviceptr state = uploaded(CARD, 1), in = uploaded(CARD, 2), back = 0;
     CUdeviceptr slot = way == UPLOADED_BESIDE_STATE ? state + CARD - 8 : uploaded(8, 3);
+    CUdeviceptr kept = way == KEPT_AT_THE_END ? in + CARD : in;
+    if (way == INTO_A_RESERVATION)
+        CU(cuMemAddressReserve(&kept, 4 * MIB, 0, 0, 0));
     if (way == UPLOADED_BESIDE_STATE)
         CU(cuMemcpyHtoDAsync(slot, &in, sizeof in, gpu.stream));
     else
-        run_kernel("link", gpu.stream, slot, way == KEPT_AT_THE_END ? in + CARD : in, 0);
+        run_kernel("link", gpu.stream, slot, kept, 0);
     if (way == READ_BACK) {
         CUdeviceptr *host = pinned(sizeof *host);
         CU(cuMemcpyDtoHAsync(host, slot, sizeof *host, gpu.stream));
@@ -192,6 +199,7 @@ static void keeps_a_pointer(void)
 START_TEST(a_pointer_to_what_has_moved_is_never_handed_back)
 {
     static const char *const words[WAYS] = {"allocation/3 holds a device pointer at offset 0",
+                                            "allocation/3 holds a device pointer at offset 0",
                                             "allocation/3 holds a device pointer at offset 0",
                                             "the program read back a device pointer",
                                             "allocation/1 holds a device pointer at offset 4088"};
@@ -218,6 +226,42 @@ static void counts(void)
         tell_memory(state, BYTES);
     }
 }
+
+/* The page has the same address in every life. */
+static void hides_a_host_address_among_its_weights(void)
+{
+    static _Alignas(4096) char page[4096];
+    static void *weights[MIB / sizeof(void *)] = {[999] = page};
+    CU(cuMemHostRegister(page, sizeof page, CU_MEMHOSTREGISTER_DEVICEMAP));
+    CU(cuMemcpyHtoD(uploaded(MIB, 1), weights, MIB));
+    counts();
+}
+
+START_TEST(a_host_address_in_both_lives_is_no_chance)
+{
+    expect_stopped(hides_a_host_address_among_its_weights, "uploads the address of host memory");
+}
+END_TEST
+
+static void frees_on_its_way_out(void)
+{
+    CUdeviceptr state = uploaded(CARD, 1), spare = uploaded(CARD, 2);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        run_kernel("mix", gpu.stream, state, spare, step);
+        if (step == 3 && !is_restart()) {
+            CU(cuMemFree(spare));
+            CU(cuCtxSynchronize());
+            raise(SIGKILL);
+        }
+        tell_memory(state, BYTES);
+    }
+}
+
+START_TEST(a_commit_on_the_way_out_is_named_as_a_cause)
+{
+    expect_stopped(frees_on_its_way_out, "memory that the last run freed on its way out");
+}
+END_TEST
 
 static void damage_last_extent(const char *name)
 {
@@ -303,6 +347,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_first_difference_is_named_and_a_cold_start_follows, 0, CHANGES);
     tcase_add_loop_test(tests, a_pointer_to_what_has_moved_is_never_handed_back, 0, WAYS);
     tcase_add_test(tests, fixed_addresses_that_the_driver_denies_leave_the_check_in_force);
+    tcase_add_test(tests, a_host_address_in_both_lives_is_no_chance);
+    tcase_add_test(tests, a_commit_on_the_way_out_is_named_as_a_cause);
     tcase_add_loop_test(tests, damage_means_a_cold_start, 0, 3);
     tcase_add_test(tests, a_failure_of_the_machine_leaves_the_run_for_another_try);
     tcase_add_test(tests, an_allocation_that_failed_fails_again);

@@ -100,8 +100,7 @@ static void multiply(CUdeviceptr out, CUdeviceptr in)
     run_kernel("follow", NULL, out, model.workspace, 0);
 }
 
-/* A copy of the activations goes through another stream, so when its block is free is up to chance.
- */
+/* A copy of the activations goes through another stream, so chance decides when it is free. */
 static void run_layer(struct block *weight)
 {
     struct block *hidden = take_block();
@@ -114,9 +113,11 @@ static void run_layer(struct block *weight)
     give_back(hidden, model.side_stream);
 }
 
+/* PyTorch's lives on from step to step, and so has queued work before it asks about events. */
 static void *run_backward(void *unused)
 {
     CU(cuCtxSetCurrent(gpu.context));
+    CU(cuMemsetD8Async(model.workspace + 2 * CARD, 0, BYTES, NULL));
     run_layer(model.weights[0]);
     return unused;
 }
@@ -206,6 +207,36 @@ START_TEST(pointers_in_a_workspace_need_fixed_addresses)
 }
 END_TEST
 
+static void *watch_over(void *event)
+{
+    CU(cuCtxSetCurrent(gpu.context));
+    for (int i = 0; i <= is_restart() * 3; i++) {
+        CU(cuMemGetInfo(&(size_t){0}, &(size_t){0}));
+        CU(cuEventQuery(event));
+    }
+    return NULL;
+}
+
+static void has_a_watchdog(void)
+{
+    CUevent event;
+    CU(cuEventCreate(&event, 0));
+    CUdeviceptr state = uploaded(CARD, 1);
+    for (uint32_t step = 0; step < 8; step++) {
+        pthread_t watchdog;
+        ck_assert_int_eq(pthread_create(&watchdog, NULL, watch_over, event), 0);
+        pthread_join(watchdog, NULL);
+        run_kernel("mix", NULL, state, state + BYTES, step);
+        tell_memory(state, BYTES);
+    }
+}
+
+START_TEST(a_thread_that_only_asks_may_do_so_as_it_likes)
+{
+    expect_resumable(has_a_watchdog);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("framework");
@@ -215,5 +246,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_member_beside_the_padding_still_counts);
     tcase_add_test(tests, without_ptx_padding_is_a_difference_unless_the_user_says_otherwise);
     tcase_add_test(tests, pointers_in_a_workspace_need_fixed_addresses);
+    tcase_add_test(tests, a_thread_that_only_asks_may_do_so_as_it_likes);
     return suite;
 }

@@ -1,4 +1,6 @@
 /* What a store holds of a program's memory, and that the rest comes back without it. */
+#include <sys/mman.h>
+
 #include "base/hash.h"
 #include "store/store.h"
 #include "tests/replay/lives.h"
@@ -99,6 +101,31 @@ START_TEST(with_fixed_addresses_pointers_come_back_right)
     expect_said(NULL, 0);
     ck_assert_uint_eq(last_output().digest, hash64(&(uint64_t){0x400000000000}, 8, 0));
     expect_resumable(stores_pointers);
+}
+END_TEST
+
+static uint64_t *weights; /* shared by the lives */
+
+static void has_weights_that_look_like_addresses(void)
+{
+    static _Alignas(4096) char page[4096];
+    CUdeviceptr state = uploaded(CARD, 1), on_device = uploaded(MIB, 2);
+    if (!is_restart()) {
+        CU(cuMemHostRegister(page, sizeof page, 0));
+        weights[700] = state;
+        weights[70000] = (uintptr_t)page;
+    }
+    CU(cuMemcpyHtoD(on_device, weights, MIB));
+    for (uint32_t step = 0; step < STEPS; step++) {
+        run_kernel("mix", NULL, state, on_device, step);
+        tell_memory(state, BYTES);
+    }
+}
+
+START_TEST(data_that_looks_like_an_address_in_one_life_is_still_the_same_data)
+{
+    weights = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    expect_resumable(has_weights_that_look_like_addresses);
 }
 END_TEST
 
@@ -234,6 +261,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_store_holds_nothing_that_was_only_uploaded, 0, 2);
     tcase_add_test(tests, an_upload_never_hides_what_the_device_wrote);
     tcase_add_test(tests, with_fixed_addresses_pointers_come_back_right);
+    tcase_add_test(tests, data_that_looks_like_an_address_in_one_life_is_still_the_same_data);
     tcase_add_loop_test(tests, a_random_program_reads_back_what_it_should, 0,
                         6 * (int)test_rounds());
     return suite;

@@ -75,9 +75,9 @@ END_TEST
 
 START_TEST(the_bytes_are_as_the_format_says)
 {
-    static const char bytes[] = "\4\5\x34\x12" DIGEST "\11\0\0\0\0\0\0\0"
+    static const char bytes[] = "\4\35\x34\x12" DIGEST "\7\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0"
                                 "\12\2\0\0" DIGEST "\x58\2\0\0\2\0\0\0";
-    struct call_entry launch = {0x0807060504030201, 9, 0, 0x1234, CALL_LAUNCH, true};
+    struct call_entry launch = {0x0807060504030201, 7, 9, 0, 0x1234, CALL_LAUNCH, true, true};
     struct call_entry poll = {0x0807060504030201, .result = 600, .kind = CALL_QUESTION};
     struct call_writer writer = {0};
     OK(call_writer_add(&writer, &launch));
@@ -103,7 +103,8 @@ START_TEST(a_malformed_journal_is_damage)
         JOURNAL("\4\0\0\0"),
         JOURNAL("\0\0\0\0" DIGEST),
         JOURNAL("\13\0\0\0" DIGEST),
-        JOURNAL("\4\10\0\0" DIGEST),
+        JOURNAL("\4\40\0\0" DIGEST),
+        JOURNAL("\7\10\0\0" DIGEST),
         JOURNAL("\4\1\0\0" DIGEST),
         JOURNAL("\11\0\0\0" DIGEST "\5\0\0\0\0\0\0\0" DIGEST "12345"),
         JOURNAL("\11\0\0\0" DIGEST "\4\0\0\0\0\0\0\0" DIGEST "123"),
@@ -114,7 +115,7 @@ START_TEST(a_malformed_journal_is_damage)
     struct call_reader reader;
     OK(call_reader_open(&reader, store->checkpoint.store));
     int status = call_reader_next(&reader, &(struct call_entry){0});
-    ck_assert_int_eq(status == CONCORDIA_OK, _i >= 5);
+    ck_assert_int_eq(status == CONCORDIA_OK, _i >= 6);
     FAILS(status ? status : call_reader_answer(&reader, &(struct call_answer){.length = 4}),
           CONCORDIA_DAMAGED, "malformed");
     call_reader_free(&reader);

@@ -106,16 +106,36 @@ static void copies_from_unseen_memory(CUdeviceptr state)
     CU(cuMemcpyDtoDAsync(state + CARD - 4, unseen, 4, gpu.stream));
 }
 
-static void has_a_heap(CUdeviceptr state)
+static void launch_k_of(const char *code)
 {
     CUmodule module;
     CUfunction function;
-    (void)state;
-    CU(cuModuleLoadData(&module, ".version 8.0\n.target sm_75\n.address_size 64\n"
-                                 ".extern .func (.param .b64 r) malloc(.param .b64 n);\n"
-                                 ".visible .entry empty() { ret; }"));
-    CU(cuModuleGetFunction(&function, module, "empty"));
+    char text[300];
+    snprintf(text, sizeof text, ".version 8.0\n.target sm_75\n.address_size 64\n%s", code);
+    CU(cuModuleLoadData(&module, text));
+    CU(cuModuleGetFunction(&function, module, "k"));
     CU(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, gpu.stream, NULL, NULL));
+}
+
+static void has_a_heap(CUdeviceptr state)
+{
+    (void)state;
+    launch_k_of(".extern .func (.param .b64 r) malloc(.param .b64 n); .visible .entry k() {}");
+}
+
+/* The lookup finds the other one. */
+static void has_a_variable_in_a_function(CUdeviceptr state)
+{
+    (void)state;
+    launch_k_of(
+        ".global .u32 n; .visible .entry k() { .global .u32 n; red.global.add.u32 [n], 1; }");
+}
+
+static void calls_through_a_pointer(CUdeviceptr state)
+{
+    (void)state;
+    launch_k_of(".func f() { ret; } .visible .entry k() { .reg .u64 a; mov.u64 a, f;\n"
+                "p: .callprototype _ (); call a, (), p; }");
 }
 
 static void has_two_contexts(CUdeviceptr state)
@@ -171,6 +191,8 @@ static const struct {
     {launches_an_unseen_kernel, "a kernel that was not seen being loaded"},
     {copies_from_unseen_memory, "memory that was not seen being allocated"},
     {has_a_heap, "calls malloc"},
+    {has_a_variable_in_a_function, "a variable that cannot be looked up"},
+    {calls_through_a_pointer, "calls through pointers"},
     {has_two_contexts, "more than one CUDA context"},
     {races, "two threads make CUDA calls at the same time"},
 };

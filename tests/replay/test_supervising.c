@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -113,6 +114,41 @@ START_TEST(kills_from_outside_do_not_count)
     expect_right_output(result);
     ck_assert_ptr_null(strstr(result->err, "cold"));
     ck_assert_int_eq(count_field(status(), "counters.launches_skipped"), 5);
+}
+END_TEST
+
+START_TEST(nor_do_failures_of_the_machine)
+{
+    set_prompt("one");
+    crash_at_commit_8();
+    setenv("SOFTGPU_FAULT", "alloc:2", 1);
+    const struct result *result = command(RUN, COMMAND);
+    assert_code(result, EX_TEMPFAIL);
+    ck_assert_uint_eq(lives(), 5);
+    unsetenv("SOFTGPU_FAULT");
+    result = command(RUN, COMMAND);
+    expect_right_output(result);
+    assert_contains(result->err, "resumed at step 7");
+}
+END_TEST
+
+/* The second run finishes while the first, which has taken the store meanwhile, is still at work.
+ */
+START_TEST(a_run_never_ends_anothers_store)
+{
+    set_prompt("one");
+    assert_code(command(RUN, "--", "sh", "-c",
+                        "FLAW=lingers \"$0\" \"$1\" >/dev/null 2>&1 & echo $! >\"$1.id\"; "
+                        "until [ -e \"$1.waiting\" ]; do sleep 0.05; done; \"$0\" \"$1\"",
+                        PROGRAM, scratch_path("prompt")),
+                0);
+    ck_assert_int_eq(kill((pid_t)strtol(file_text(scratch_path("prompt.id")), NULL, 10), SIGKILL),
+                     0);
+    while (json_is_true(field(status(), "writer.alive")))
+        usleep(10000);
+    const struct result *result = command(RUN, COMMAND);
+    expect_right_output(result);
+    assert_contains(result->err, "resumed at step 5");
 }
 END_TEST
 
@@ -228,6 +264,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, another_command_starts_cold_at_once);
     tcase_add_test(tests, three_failures_from_one_epoch_lead_to_a_cold_start);
     tcase_add_test(tests, kills_from_outside_do_not_count);
+    tcase_add_test(tests, nor_do_failures_of_the_machine);
+    tcase_add_test(tests, a_run_never_ends_anothers_store);
     tcase_add_test(tests, an_engines_store_is_moved_aside_and_not_lost);
     tcase_add_test(tests, an_interrupted_replay_keeps_its_journal);
     tcase_add_test(tests, a_default_store_goes_with_a_clean_end);

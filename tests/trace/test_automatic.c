@@ -79,7 +79,8 @@ START_TEST(allocations_and_variables_are_logged_and_dropped)
     CU(cuModuleLoadData(&gpu.module, embedded_kernels_ptx));
     zeros(8);
     expect_objects("allocation/2=1024 allocation/3=8 variable/2/total=4 ");
-    expect_said(NULL, 0);
+    expect_said("calls through pointers", 1); /* which keeps it from being replayed, not logged */
+    expect_said(NULL, 1);
 }
 END_TEST
 
@@ -442,7 +443,7 @@ START_TEST(a_full_store_keeps_its_last_epoch_and_the_program_runs_on)
     ck_assert_uint_eq(*(const uint32_t *)download(small, 4), 1);
     ck_assert_uint_eq(counted(COUNTER_SEALED), 1);
     ck_assert_uint_gt(counted(COUNTER_REFUSED_FULL), 0);
-    expect_said(NULL, 1);
+    expect_said("not checkpointed", 1);
     CU(cuMemFree(large));
     expect_objects("allocation/1=4 " TOTAL "=4 ");
     expect_logged("allocation/1", small, 4);

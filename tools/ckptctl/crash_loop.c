@@ -36,7 +36,7 @@ void crash_loop_count(struct crash_loop *loop, const struct watch *watch, const 
 {
     uint64_t epoch = watch->counters[COUNTER_SEALED_EPOCH];
     bool will_start_cold = watch->note.ending != ENDING_NONE || watch->note.why[0];
-    if (!met_its_state(watch->counters) || will_start_cold)
+    if (!met_its_state(watch->counters) || will_start_cold || watch->writer_alive)
         return;
     if (epoch != loop->epoch || watch->counters[COUNTER_OPENED_EPOCH] != epoch)
         *loop = (struct crash_loop){.epoch = epoch};

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -119,10 +120,15 @@ static void back_off(struct run *run, uint64_t duration)
     }
 }
 
-/* SIGKILL comes from an operator, a drill or the kernel's lack of memory, also through a shell. */
+/*
+ * SIGKILL comes from an operator, a drill or the kernel's lack of memory, also through a shell. A
+ * replay gives EX_TEMPFAIL when it is the machine that fails, say with a GPU that is full just now.
+ */
 static bool failed_by_itself(const struct run *run)
 {
-    return run->stalled || process_exit_code(&run->process) != 128 + SIGKILL;
+    int code = process_exit_code(&run->process);
+    return run->stalled ||
+           (code != 128 + SIGKILL && !(code == EX_TEMPFAIL && run->watch.is_automatic));
 }
 
 /* Never twice in a row, since the life after that starts cold. */
@@ -143,8 +149,8 @@ enum fate {
 static enum fate settle_life(struct run *run)
 {
     if (!run->stop_signal && process_exit_code(&run->process) == 0 && !has_diverged(run)) {
-        /* It may have left without running its exit handlers. */
-        if (run->watch.is_automatic)
+        /* It may have left without running its exit handlers. A live writer is another run. */
+        if (run->watch.is_automatic && !run->watch.writer_alive)
             run_note_write(run->store, ENDING_CLEAN, NULL);
         return FATE_FINISHED;
     }

@@ -36,6 +36,7 @@ void watch_poll(struct watch *watch)
         watch->quiet_ns = 0;
     watch->opened = true;
     watch->is_automatic = activity.is_automatic;
+    watch->writer_alive = activity.writer_alive;
     watch->note = activity.note;
     watch->medium = activity.medium;
     watch->generation = activity.generation;

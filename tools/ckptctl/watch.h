@@ -12,13 +12,12 @@ struct watch {
     uint64_t began_at, polled_at;
     struct store_activity before; /* as the watch began */
     bool opened;                  /* a writer has opened the store since the watch began */
-    bool is_automatic;
+    bool is_automatic, writer_alive;
     struct medium_traits medium;
     struct run_note note;
     uint64_t generation;              /* that writer's */
     uint64_t counters[COUNTER_COUNT]; /* its counters as last seen; zero until then */
-    uint64_t
-        quiet_ns; /* since the latest of the beginning, the opening, any progress and a pause */
+    uint64_t quiet_ns; /* since the beginning, the opening, any progress or a pause */
 };
 
 void watch_begin(struct watch *watch, const char *store);
