@@ -19,6 +19,7 @@ static struct call_entry random_entry(uint64_t *random)
     return (struct call_entry){.digest = choice % 3,
                                .structs = choice >> 8 & 1 ? 0 : choice >> 9 & 1,
                                .result = choice >> 10 & 3 ? 600 : 0,
+                               .literal = (choice >> 20) % 16 == 0,
                                .kind = CALL_QUESTION,
                                .by_another_thread = (choice >> 12) % 16 == 0};
 }
@@ -27,6 +28,13 @@ static struct call_entry random_entry(uint64_t *random)
 static uint64_t answer_length(uint64_t *random)
 {
     return test_random(random) % 2000 == 0 ? MIB + 5 : test_random(random) % 40;
+}
+
+static bool are_equal(struct call_entry a, struct call_entry b)
+{
+    return a.digest == b.digest && a.literal == b.literal && a.structs == b.structs &&
+           a.result == b.result && a.subject == b.subject && a.kind == b.kind &&
+           a.by_another_thread == b.by_another_thread && a.may_name_host == b.may_name_host;
 }
 
 START_TEST(what_is_written_is_read)
@@ -55,7 +63,7 @@ START_TEST(what_is_written_is_read)
     for (int i = 0; i < 30000; i++) {
         struct call_entry entry = random_entry(&random);
         ck_assert(!call_reader_is_done(&reader) && !call_reader_next(&reader, &found) &&
-                  memcmp(&found, &entry, sizeof entry) == 0);
+                  are_equal(found, entry));
         if (!entry.result) {
             struct call_answer answer = {.length = answer_length(&random)};
             fill_random(expected, answer.length, &random);
@@ -89,9 +97,9 @@ START_TEST(the_bytes_are_as_the_format_says)
 }
 END_TEST
 
-#define JOURNAL(text)         \
-    {                         \
-        text, sizeof text - 1 \
+#define JOURNAL(text)          \
+    {                          \
+        text, sizeof(text) - 1 \
     }
 
 START_TEST(a_malformed_journal_is_damage)
@@ -128,7 +136,7 @@ static int draw(void *picture, const char *kernel, struct ptx_parameter *paramet
     char *at = stpcpy((char *)picture + strlen(picture), kernel);
     for (size_t i = 0; i < count; i++) {
         at = stpcpy(at, parameters[i].mask ? " " : " scalar");
-        for (uint32_t byte = 0; byte < parameters[i].struct_bytes; byte++)
+        for (uint32_t byte = 0; parameters[i].mask && byte < parameters[i].struct_bytes; byte++)
             at = stpcpy(at, parameters[i].mask[byte] ? "#" : ".");
     }
     ptx_parameters_free(parameters, count);
