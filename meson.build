@@ -74,6 +74,7 @@ import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lco
   description: 'Fault-tolerant runtime for LLM inference')
 
 subdir('tools/softgpu')
+subdir('adapters')
 subdir('examples')
 subdir('tools/ckptctl')
 subdir('tools/corpus')

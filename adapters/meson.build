@@ -1,0 +1,2 @@
+subdir('llama')
+subdir('python')
