@@ -58,9 +58,13 @@ unpack_wheels() {
     venv_pip install --quiet --no-deps --no-compile --only-binary :all: --target "$@"
 }
 
-# Each argument is a pip requirement.
+# For these two, each argument is a pip requirement.
+have_wheels() {
+    [ -d "$venv" ] && venv_pip install --quiet --no-index "$@" 2>/dev/null
+}
+
 need_wheels() {
-    [ -d "$venv" ] && venv_pip install --quiet --no-index "$@" 2>/dev/null && return 0
+    have_wheels "$@" && return 0
     echo "Installing with pip into $venv: $*"
     venv_pip install --quiet "$@" || die "cannot install $*"
 }
