@@ -1,0 +1,160 @@
+"""Training that carries on: train/NAME/DIGEST.state, and DIGEST.for with the fingerprint.
+
+An optimiser's step changes every byte of its state, so each commit writes it whole.
+"""
+
+import json
+import random
+from typing import Any, Protocol
+
+import numpy
+import torch
+
+from concordia import Error
+from concordia.transformers import _fingerprint, _tree, _weights
+from concordia.transformers._session import TRAIN, StorePath, check_name, logger, session_at
+from concordia.transformers._tensors import generators_of
+
+_STATE, _FINGERPRINT = ".state", ".for"
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Any: ...
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
+class Training:
+    """Puts back what the last commit under `name` saw: the trained weights and their gradients,
+    the optimiser, the `others` (such as a scheduler) and the random generators.
+
+    Make it just before the loop, which then starts from `step`.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        name: str,
+        optimizer: torch.optim.Optimizer,
+        *others: Stateful,
+        store: StorePath = None,
+        capacity: int | None = None,
+    ) -> None:
+        check_name(name)
+        for each in optimizer, *others:
+            if not (hasattr(each, "state_dict") and hasattr(each, "load_state_dict")):
+                raise TypeError(f"a {type(each).__name__} has no state_dict and load_state_dict")
+        self._model = model
+        self._optimizer = optimizer
+        self._stateful: list[Stateful] = [optimizer, *others]
+        self._session = session_at(store, capacity)
+        self._step = 0
+
+        tensors = _weights.tensors_of(model)
+        self._trained = {name for name, tensor in tensors.items() if tensor.requires_grad}
+        frozen = {name: tensor for name, tensor in tensors.items() if name not in self._trained}
+        self._initial_digests = _weights.digests(model, frozen)
+        self._fingerprint = _fingerprint.of_model(model, frozen) | _fingerprint.of_parts(
+            trained=[
+                {name: (each.dtype, each.shape) for name, each in self._parameters().items()},
+                self._optimized_names(),
+                [type(each) for each in self._stateful],
+            ]
+        )
+        self._generators = generators_of(tensor.device for tensor in tensors.values())
+        self._stem = f"{TRAIN}/{name}/{_fingerprint.digest(self._fingerprint)}"
+
+        _tree.Encoded(self._state())  # to refuse now what cannot be logged
+        with self._session.lock:
+            state = self._read(name) if self._session.is_usable() else None
+        if state:
+            self._load(state)
+            logger.info("concordia: resuming %r after %d steps", name, self._step)
+
+    @property
+    def step(self) -> int:
+        """How often commit() has been called, in this process and those that it carries on from."""
+        return self._step
+
+    def commit(self) -> bool:
+        """Logs the state as it is now. False if that failed, which leaves the last one intact."""
+        self._step += 1
+        self._notice_changes()
+        state = _tree.Encoded(self._state())
+        session = self._session
+
+        def change() -> None:
+            session.store.write(self._stem + _FINGERPRINT, json.dumps(self._fingerprint).encode())
+            state.write(session.store, self._stem + _STATE)
+
+        with session.lock:
+            return session.commit(change, steps=1)
+
+    def _notice_changes(self) -> None:
+        """What was frozen is state too once it has changed: merged, thawed, or a running mean."""
+        saved = self._model.state_dict(keep_vars=True)
+        self._trained |= {
+            name for name, each in self._model.named_parameters() if each.requires_grad
+        }
+        frozen = {
+            name: saved[name]
+            for name in self._initial_digests.keys() & saved.keys() - self._trained
+        }
+        digests = _weights.digests(self._model, frozen)
+        self._trained |= {name for name in frozen if digests[name] != self._initial_digests[name]}
+
+    def _optimized(self) -> list[torch.Tensor]:
+        return [each for group in self._optimizer.param_groups for each in group["params"]]
+
+    def _optimized_names(self) -> list[list[str | None]]:
+        names = {id(each): name for name, each in self._model.named_parameters()}
+        groups = self._optimizer.param_groups
+        return [[names.get(id(each)) for each in group["params"]] for group in groups]
+
+    def _parameters(self) -> dict[str, torch.Tensor]:
+        """With those that only the optimiser has, and those that are tied only once."""
+        tensors = _weights.tensors_of(self._model)
+        unique = {id(each): name for name, each in tensors.items() if name in self._trained}
+        parameters = {name: tensors[name] for name in unique.values()}
+        the_models = set(map(id, tensors.values()))
+        outside = (each for each in self._optimized() if id(each) not in the_models)
+        return parameters | {f"/{index}": each for index, each in enumerate(outside)}
+
+    def _state(self) -> dict[str, object]:
+        return {
+            "step": self._step,
+            "parameters": {name: [each, each.grad] for name, each in self._parameters().items()},
+            "stateful": [each.state_dict() for each in self._stateful],
+            "torch": [generator.get_state() for generator in self._generators],
+            "numpy": numpy.random.get_state(legacy=False),
+            "python": random.getstate(),
+        }
+
+    def _read(self, name: str) -> Any:
+        """All is read, and so verified, before anything of the program's is changed."""
+        store = self._session.store
+        try:
+            if self._stem + _STATE in store:
+                return _tree.read(store, self._stem + _STATE)
+            objects = self._session.objects(TRAIN).get(name, ())
+            if logged := [json.loads(store.read(o)) for o in objects if o.endswith(_FINGERPRINT)]:
+                _fingerprint.report_mismatch(name, self._fingerprint, logged)
+        except Error as error:
+            _fingerprint.report_cold_start(name, error)
+        return None
+
+    def _load(self, state: dict[str, Any]) -> None:
+        self._step = state["step"]
+        self._trained |= state["parameters"].keys()
+        parameters = self._parameters()
+        for name, (value, gradient) in state["parameters"].items():
+            with torch.no_grad():
+                parameters[name].copy_(value)
+            parameters[name].grad = (
+                None if gradient is None else gradient.to(parameters[name].device)
+            )
+        for each, its_state in zip(self._stateful, state["stateful"], strict=True):
+            each.load_state_dict(its_state)
+        for generator, its_state in zip(self._generators, state["torch"], strict=True):
+            generator.set_state(its_state)
+        numpy.random.set_state(state["numpy"])
+        random.setstate(state["python"])
