@@ -88,9 +88,17 @@ static void expect_pointer(CUdeviceptr address, unsigned type, unsigned managed,
     ck_assert(found[0] == type && found[1] == managed && found[2] == ordinal);
 }
 
+static CUcontext context_of(CUdeviceptr address)
+{
+    CUcontext found;
+    OK(cuPointerGetAttributes(1, &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_CONTEXT},
+                              ARGUMENTS(&found), address));
+    return found;
+}
+
 START_TEST(a_pointer_tells_its_place)
 {
-    CUdeviceptr managed;
+    CUdeviceptr managed, pooled;
     CUcontext second;
     setenv("SOFTGPU_DEVICES", "2", 1);
     start_context();
@@ -102,6 +110,9 @@ START_TEST(a_pointer_tells_its_place)
     OK(cuDevicePrimaryCtxRetain(&second, 1));
     OK(cuCtxSetCurrent(second));
     expect_pointer(new_zeros(4), CU_MEMORYTYPE_DEVICE, 0, 1);
+    ck_assert_ptr_eq(context_of(new_zeros(4)), second);
+    OK(cuMemAllocAsync(&pooled, 4, NULL));
+    ck_assert_ptr_null(context_of(pooled));
 }
 END_TEST
 

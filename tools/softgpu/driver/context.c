@@ -38,6 +38,13 @@ CUcontext context_current(void)
     return depth ? context_find(stack[depth - 1]) : NULL;
 }
 
+CUcontext context_owning(const struct object *object)
+{
+    while (object && object->kind != &context_kind)
+        object = object->owner;
+    return (CUcontext)object;
+}
+
 static void activate(CUcontext context, CUdevice ordinal)
 {
     context->active = true;

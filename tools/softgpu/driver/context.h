@@ -16,4 +16,7 @@ struct CUctx_st {
 /* NULL if the thread has none, or if it has been destroyed. */
 CUcontext context_current(void);
 
+/* The context that an object is destroyed with. Pooled and mapped memory has none. */
+CUcontext context_owning(const struct object *object);
+
 #endif

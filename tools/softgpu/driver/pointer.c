@@ -1,4 +1,5 @@
 /* What an address is. */
+#include "tools/softgpu/driver/context.h"
 #include "tools/softgpu/driver/entry.h"
 #include "tools/softgpu/driver/memory.h"
 #include "tools/softgpu/driver/module.h"
@@ -24,9 +25,12 @@ ENTRY(CONTEXT, cuMemGetAddressRange, _v2, 3020,
 
 /* Memory that the driver does not know has zeros for all its attributes. */
 static CUresult give_attribute(const struct allocation *allocation, CUpointer_attribute attribute,
-                               unsigned *value)
+                               void *place)
 {
+    unsigned *value = place;
     switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        return GIVE((CUcontext *)place, allocation ? context_owning(&allocation->object) : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return GIVE(value, !allocation                       ? 0
                            : allocation->place == PLACE_HOST ? CU_MEMORYTYPE_HOST
