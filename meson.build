@@ -7,6 +7,11 @@ project('concordia', 'c',
 cc = meson.get_compiler('c')
 fs = import('fs')
 
+for_wheel = get_option('wheel')
+if for_wheel
+  python = import('python').find_installation(pure: false)
+endif
+
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
   '-Wvla', '-Wformat=2', '-Wno-format-nonliteral', language: 'c')
 
@@ -23,13 +28,18 @@ private_dir = get_option('libdir') / 'concordia'
 threads_dep = dependency('threads')
 dl_dep = cc.find_library('dl', required: false)
 m_dep = cc.find_library('m', required: false)
-jansson_dep = dependency('jansson')
+# Slim images lack Jansson, and a wheel cannot ask for a system's package.
+jansson_dep = dependency('jansson', static: for_wheel)
 # xxHash is compiled in, so that the runtime needs nothing but libc.
 xxhash_dep = dependency('libxxhash', version: '>= 0.8').partial_dependency(
   compile_args: true, includes: true)
 
 # Only CUDA's headers are needed to build; the driver and NVRTC are opened at run time.
 cuda_root = get_option('toolkit')
+if cuda_root == '' and for_wheel
+  cuda_root = run_command(python, '-c', 'import nvidia.cu13 as cuda; print(cuda.__path__[0])',
+                          check: false).stdout().strip()
+endif
 if cuda_root == ''
   cuda_root = run_command('tools/find-cuda.sh', meson.project_build_root(),
                           check: false).stdout().strip()
@@ -39,6 +49,11 @@ if cuda_root == '' or not fs.exists(cuda_root / 'include/cuda.h')
 endif
 cuda_dep = declare_dependency(
   compile_args: cuda_root == '/usr' ? [] : ['-isystem', cuda_root / 'include'])
+
+# NVRTC is also looked for there at run time, and pip's folder is one that anybody could make again.
+if for_wheel
+  cuda_root = '/usr/local/cuda'
+endif
 
 # embed.process('a/b.cu') defines `const char embedded_b_cu[]`, the file's text.
 embed = generator(find_program('tools/embed.sh'),
@@ -74,10 +89,12 @@ import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lco
   description: 'Fault-tolerant runtime for LLM inference')
 
 subdir('tools/softgpu')
-subdir('adapters')
 subdir('examples')
 subdir('tools/ckptctl')
-subdir('tools/corpus')
-subdir('tools/bench')
-subdir('tools/gpu-kit')
-subdir('tests')
+subdir('adapters')
+if not for_wheel
+  subdir('tools/corpus')
+  subdir('tools/bench')
+  subdir('tools/gpu-kit')
+  subdir('tests')
+endif

@@ -6,3 +6,6 @@ pytest_settings = {
   'env': test_env,
   'depends': [concordia_lib, preload_lib, softgpu_lib, ckptctl_exe],
 }
+
+test('python package', pytest, args: [meson.project_build_root(), 'tests/python'],
+  kwargs: pytest_settings, suite: 'python', timeout: 600)

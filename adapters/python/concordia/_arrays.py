@@ -1,13 +1,14 @@
 """Where arrays lie in memory. No library is imported, and nothing is copied."""
 
 import ctypes
+import functools
 import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from concordia import _dlpack
+from concordia import _cuda, _dlpack
 from concordia._errors import InvalidError
 from concordia._memory import Layout, Memory, dense_strides
 
@@ -21,40 +22,51 @@ class Arrays:
         if not arrays:
             raise InvalidError("a view needs at least one array")
         torch = sys.modules.get("torch")
-        memories = []
-        self._tensors: list[tuple[Any, Any, int]] = []
+        self._memories = []
+        self._tensors: list[tuple[Any, int]] = []
+        self._others: list[Memory] = []
         for array in arrays:
             if torch and isinstance(array, torch.Tensor):
                 memory = _describe_tensor(array, torch)
-                self._tensors.append((array, memory.owner, memory.address))
+                self._tensors.append((array, memory.address))
             else:
                 memory = _describe(array)
-            memories.append(memory)
-        self.layout = _common_layout(memories)
-        self.addresses = [memory.address for memory in memories]
-        self.writable = all(memory.writable for memory in memories)
-        self._memories = memories
+                self._others.append(memory)
+            self._memories.append(memory)
+        self.layout = _common_layout(self._memories)
+        self.addresses = [memory.address for memory in self._memories]
+        self.writable = all(memory.writable for memory in self._memories)
 
     def check_in_place(self) -> None:
         """PyTorch can give a tensor other memory while it is referred to."""
-        for tensor, _, address in self._tensors:
+        for tensor, address in self._tensors:
             if tensor.data_ptr() != address:
                 raise InvalidError(
                     "a tensor has been given other memory since its view was made, as by .to(), "
                     "resize_() or an assignment to .data"
                 )
 
+    @functools.cached_property
+    def context(self) -> int:
+        """The CUDA context of arrays that are on the device."""
+        one_for_each_device = {tensor.get_device(): address for tensor, address in self._tensors}
+        addresses = [*one_for_each_device.values(), *(memory.address for memory in self._others)]
+        contexts = set(map(_cuda.context_of, addresses))
+        if len(contexts) > 1:
+            raise InvalidError("the arrays are on several GPUs or contexts; a store serves one")
+        return contexts.pop()
+
     def streams(self) -> set[int]:
         """Those that write the arrays just now, as far as their libraries tell."""
         if not self.layout.on_device:
             return set()
-        streams = set()
-        if len(self._tensors) < len(self._memories):
-            streams = {memory.stream for memory in self._memories}
+        streams = [
+            getattr(memory.owner, "__cuda_array_interface__", {}).get("stream") or 0
+            for memory in self._others
+        ]
         if self._tensors:
-            device = self._tensors[0][0].device
-            streams.add(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
-        return streams
+            streams.append(sys.modules["torch"].cuda.current_stream(self._tensors[0][0].device))
+        return set(map(_cuda.stream_handle, streams))
 
     def as_indices(self) -> tuple[int, int, int]:
         """The address, count and width of one dense device array of int32 or int64."""
@@ -99,7 +111,7 @@ def _describe_tensor(tensor: Any, torch: Any) -> Memory:
     strides = tuple([stride * itemsize for stride in tensor.stride()])
     layout = Layout(tuple(tensor.shape), strides, itemsize, on_device)
     holds_indices = tensor.dtype in (torch.int32, torch.int64)
-    return Memory(address, layout, True, tensor.untyped_storage(), 0, holds_indices)
+    return Memory(address, layout, True, tensor.untyped_storage(), holds_indices)
 
 
 def _describe(array: Any) -> Memory:
@@ -149,7 +161,6 @@ def _describe_cuda_array(array: object, interface: Mapping[str, Any]) -> Memory:
         Layout(shape, strides, itemsize, on_device=True),
         writable=not read_only,
         owner=array,
-        stream=int(interface.get("stream") or 0),
         holds_indices=interface["typestr"].startswith("<i"),
     )
 

@@ -10,8 +10,7 @@ from typing import Any
 from concordia import _runtime
 from concordia._errors import DeviceError, InvalidError, UnsupportedError
 
-_POINTER_CONTEXT, _POINTER_DEVICE_ORDINAL = 1, 9
-_ERROR_INVALID_VALUE = 1
+_ATTRIBUTES = (c_int * 3)(1, 2, 9)  # of a pointer: CONTEXT, MEMORY_TYPE and DEVICE_ORDINAL
 _STREAM_LEGACY = 1
 
 
@@ -30,33 +29,36 @@ def _check(result: int, doing: str) -> None:
         raise DeviceError(f"cannot {doing}: {name.value.decode() if name.value else result}")
 
 
-def _context_of(address: int) -> c_void_p:
-    driver, context, ordinal = _driver(), c_void_p(), c_int()
-    result = driver.cuPointerGetAttribute(byref(context), _POINTER_CONTEXT, c_uint64(address))
-    if result == _ERROR_INVALID_VALUE:
-        raise InvalidError(f"the array at {address:#x} is not memory that CUDA knows")
+def context_of(address: int) -> int:
+    driver, context, memory_type, ordinal = _driver(), c_void_p(), c_int(), c_int()
+    values = (c_void_p * 3)(*map(ctypes.addressof, (context, memory_type, ordinal)))
+    result = driver.cuPointerGetAttributes(3, _ATTRIBUTES, values, c_uint64(address))
     _check(result, "find the array's context")
-    if context:
-        return context
+    if not memory_type.value:
+        raise InvalidError(f"the array at {address:#x} is not memory that CUDA knows")
+    if context.value:
+        return context.value
 
-    # Pooled and mapped memory has only a device. Libraries use its primary context.
-    result = driver.cuPointerGetAttribute(
-        byref(ordinal), _POINTER_DEVICE_ORDINAL, c_uint64(address)
-    )
-    _check(result, "find the array's device")
+    # Pooled and mapped memory has only a device, so any context there will do.
     device, current_device = c_int(), c_int()
     _check(driver.cuDeviceGet(byref(device), ordinal), "find the array's device")
-    if driver.cuCtxGetDevice(byref(current_device)) == 0 and current_device.value == device.value:
-        _check(driver.cuCtxGetCurrent(byref(context)), "find the current context")
-    else:
-        _check(driver.cuDevicePrimaryCtxRetain(byref(context), device), "use the primary context")
-    return context
+    if driver.cuCtxGetDevice(byref(current_device)) or current_device.value != device.value:
+        return _primary_context(device.value)
+    _check(driver.cuCtxGetCurrent(byref(context)), "find the current context")
+    return context.value or 0
+
+
+@functools.cache
+def _primary_context(device: int) -> int:
+    context = c_void_p()
+    _check(_driver().cuDevicePrimaryCtxRetain(byref(context), device), "use the primary context")
+    return context.value or 0
 
 
 @contextlib.contextmanager
-def context_of(address: int) -> Iterator[None]:
+def entered(context: int) -> Iterator[None]:
     """The runtime takes the current context, which this thread may lack or have set to another."""
-    _check(_driver().cuCtxPushCurrent_v2(_context_of(address)), "enter the array's context")
+    _check(_driver().cuCtxPushCurrent_v2(c_void_p(context)), "enter the array's context")
     try:
         yield
     finally:

@@ -15,11 +15,12 @@ import time
 from collections.abc import Callable, Iterator
 from ctypes import c_uint64, c_void_p
 
-from concordia import _cuda, _runtime
+from concordia import _runtime
 from concordia._errors import Error, InvalidError, WaitTimeoutError
 from concordia._view import View
 
 _SIGNAL_CHECK_SECONDS = 0.05
+_SHARED_MEMORY = "/dev/shm"
 
 
 class Handle:
@@ -28,6 +29,7 @@ class Handle:
     def __init__(self) -> None:
         self._pointer = c_void_p()
         self._pid = os.getpid()
+        self._needs_only_cpu = False  # to seal an epoch: neither a disk nor a GPU
         self._lock = threading.RLock()
         self._unlocked_callers: list[int] = []
         self._caller_left = threading.Condition(self._lock)
@@ -39,6 +41,7 @@ class Handle:
 
     def open(self, options: _runtime.Options) -> None:
         _runtime.open_store(options, self._pointer)
+        self._needs_only_cpu = _is_in_shared_memory(options.path)
 
     def __enter__(self) -> c_void_p:
         # Before the lock, which a thread that the child lacks may hold.
@@ -73,6 +76,8 @@ class Handle:
         if os.getpid() != self._pid:
             return
         with self._lock:
+            if not self._pointer:
+                return
             store = c_void_p(self._pointer.value)
             for pointer in self._pointer, *(region for region, _ in self._regions):
                 pointer.value = None
@@ -85,14 +90,10 @@ class Handle:
                 self._held.clear()
                 self._in_flight.clear()
 
-    def context_of(self, view: View) -> contextlib.AbstractContextManager[None]:
-        if view._on_device and view.nbytes:
-            return _cuda.context_of(view._arrays.addresses[0])
-        return contextlib.nullcontext()
-
     def open_region(self, name: bytes, view: View, tracker: int, granule: int) -> c_void_p:
         region = c_void_p()
-        with self as store, self.context_of(view):
+        with self as store, view._in_context():
+            self._needs_only_cpu &= not view._on_device
             self._regions.append((region, view))
             try:
                 _runtime.region_open(store, name, view._native(), tracker, granule, region)
@@ -105,6 +106,8 @@ class Handle:
         if os.getpid() != self._pid:
             return
         with self._lock:
+            if not region:
+                return
             closing, region.value = c_void_p(region.value), None
             try:
                 _runtime.region_close(closing)
@@ -119,11 +122,12 @@ class Handle:
 
     def hold(self, view: View) -> None:
         if view._on_device:
+            self._needs_only_cpu = False
             self._held.append(view)
             self._held_streams |= view._arrays.streams()
 
     def write_view(self, name: bytes, offset: int, view: View) -> None:
-        with self as store, self.context_of(view):
+        with self as store, view._in_context():
             self.hold(view)
             try:
                 _runtime.write_view(store, name, offset, view._native())
@@ -147,8 +151,7 @@ class Handle:
                 view._arrays.check_in_place()
             views = self.region_views() + self._held
             if streams is None:
-                named = self._held_streams.union(*(view._arrays.streams() for view in views))
-                streams = set(map(_cuda.stream_handle, named))
+                streams = self._held_streams.union(*(view._arrays.streams() for view in views))
             try:
                 array = (c_void_p * len(streams))(*streams)
                 _runtime.commit(store, step, array, len(streams), ticket)
@@ -162,7 +165,7 @@ class Handle:
         return ticket.value
 
     def _release_landed(self) -> None:
-        while self._in_flight:
+        while self._in_flight and self._pointer:
             try:
                 _runtime.wait(self._pointer, self._in_flight[0][0], 0)
             except WaitTimeoutError:
@@ -172,18 +175,35 @@ class Handle:
             self._in_flight.popleft()
 
     def wait(self, ticket: int, timeout: float | None) -> None:
-        """In slices, between which Python runs its signal handlers."""
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        if timeout is None and self._needs_only_cpu:
+            # That cannot hang, and with no deadline this thread seals instead of waking another.
+            with self.unlocked() as store:
+                _runtime.wait(store, ticket, _runtime.FOREVER)
+            return
+        try:
+            self._wait_in_slices(ticket, math.inf if timeout is None else timeout)
+        finally:
+            if os.getpid() == self._pid:
+                with self._lock:
+                    self._release_landed()
+
+    def _wait_in_slices(self, ticket: int, timeout: float) -> None:
+        """Between them Python runs its signal handlers."""
+        deadline = time.monotonic() + timeout
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), _SIGNAL_CHECK_SECONDS)
             try:
                 with self.unlocked() as store:
-                    _runtime.wait(store, ticket, math.ceil(seconds * 1000))
+                    return _runtime.wait(store, ticket, math.ceil(seconds * 1000))
             except WaitTimeoutError:
                 if time.monotonic() >= deadline:
                     raise
-            else:
-                with self._lock:
-                    while self._in_flight and self._in_flight[0][0] <= ticket:
-                        self._in_flight.popleft()
-                return
+
+
+def _is_in_shared_memory(path: bytes | None) -> bool:
+    path = path or os.environb.get(b"CONCORDIA_STORE")
+    try:
+        facts = os.stat(path or _SHARED_MEMORY)
+        return facts.st_dev == os.stat(_SHARED_MEMORY).st_dev and os.path.ismount(_SHARED_MEMORY)
+    except OSError:
+        return False

@@ -16,7 +16,6 @@ class Memory(NamedTuple):
     layout: Layout
     writable: bool
     owner: object  # keeps the memory allocated
-    stream: int = 0  # the one that its library says writes it
     holds_indices: bool = False  # whether its elements are known to be signed integers
 
 

@@ -163,7 +163,7 @@ class Store(_Closable):
         view = as_view(data)
         view._check_fillable()
         offset = unsigned(offset, "offset")
-        with self._handle as store, self._handle.context_of(view):
+        with self._handle as store, view._in_context():
             handle = _one_stream(stream, [view])
             _runtime.read_view(store, _name(name), offset, view._native(), handle)
 
@@ -226,7 +226,7 @@ class Region(_Closable):
         view = View(entries)
         address, count, width = view._arrays.as_indices()
         handle = self._store._handle
-        with handle, handle.context_of(view):
+        with handle, view._in_context():
             handle.hold(view)
             _runtime.mark_device(self._open_pointer(), address, count, width)
 
@@ -266,7 +266,7 @@ def _point(point: _runtime.Point) -> Point:
 def _one_stream(stream: object, views: Iterable[View]) -> int:
     if stream is not None:
         return _cuda.stream_handle(stream)
-    streams = {_cuda.stream_handle(each) for view in views for each in view._arrays.streams()}
+    streams = {each for view in views for each in view._arrays.streams()}
     if len(streams) > 1:
         raise InvalidError("the arrays are on several streams; synchronise them, and name one")
     return streams.pop() if streams else 0

@@ -1,13 +1,15 @@
 """Views: arrays of any strides, as the entries that the runtime understands."""
 
+import contextlib
 import copy
 import ctypes
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, SupportsIndex
 
-from concordia import _runtime
+from concordia import _cuda, _runtime
 from concordia._arrays import Arrays
 from concordia._errors import InvalidError
 
@@ -60,7 +62,6 @@ class View:
         self._entry_bytes = (
             len(self._arrays.addresses) * layout.itemsize * math.prod(a.length for a in others)
         )
-        self._overlaps = _may_overlap(axes, layout.itemsize)
 
     def __len__(self) -> int:
         return self._count
@@ -106,12 +107,16 @@ class View:
     def _on_device(self) -> bool:
         return self._arrays.layout.on_device
 
+    def _in_context(self) -> contextlib.AbstractContextManager[None]:
+        if self._on_device and self.nbytes:
+            return _cuda.entered(self._arrays.context)
+        return contextlib.nullcontext()
+
     def _check_fillable(self) -> None:
         if not self._arrays.writable:
             raise InvalidError("cannot restore into an array that is read-only")
-        addresses = self._arrays.addresses
         repeats = not isinstance(self._blocks, range) and len(set(self._blocks)) < len(self._blocks)
-        if self.nbytes and (self._overlaps or repeats or len(set(addresses)) < len(addresses)):
+        if self.nbytes and (repeats or _may_overlap(self._arrays)):
             raise InvalidError(
                 "cannot restore into elements that share memory, as those of a broadcast array do, "
                 "or of an array or block that is listed twice"
@@ -194,10 +199,14 @@ def _describe_entry(axes: Sequence[_Axis], itemsize: int) -> _Entry:
     return _Entry(offsets, dims, row.length)
 
 
-def _may_overlap(axes: Sequence[_Axis], itemsize: int) -> bool:
-    reach = itemsize
-    for stride, length in sorted((abs(a.stride), a.length) for a in axes if a.length > 1):
-        if stride < reach:
+def _may_overlap(arrays: Arrays) -> bool:
+    """Between two arrays, it sees only those that start within each other's first row."""
+    shape, strides, itemsize, _ = arrays.layout
+    reach = row_bytes = itemsize
+    for stride, length in sorted(zip(map(abs, strides), shape, strict=True)):
+        if length > 1 and stride < reach:
             return True
+        if stride == row_bytes:
+            row_bytes *= length
         reach += stride * (length - 1)
-    return False
+    return any(b - a < row_bytes for a, b in itertools.pairwise(sorted(arrays.addresses)))
