@@ -12,7 +12,6 @@
 #include "base/hash.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/config.h"
-#include "tools/ckptctl/parts.h"
 
 /* The loader splits its variables at these or expands them, and has no way to quote. */
 #define LOADER_SPECIALS " :;$"
@@ -71,10 +70,10 @@ static int find_for_loader(enum part part, char path[PATH_MAX])
     return status;
 }
 
-static int add_preload(void)
+int environment_preload(enum part part)
 {
     char path[PATH_MAX];
-    int status = find_for_loader(PART_PRELOAD, path);
+    int status = find_for_loader(part, path);
     if (!status)
         status = add_to_list("LD_PRELOAD", path, false);
 #if SANITIZED_BUILD
@@ -104,7 +103,7 @@ static int set_count(const char *name, uint64_t value)
 
 int environment_prepare(uint64_t size, uint64_t every, bool softgpu)
 {
-    int status = add_preload();
+    int status = environment_preload(PART_PRELOAD);
     if (!status && softgpu)
         status = add_softgpu();
     if (!status)

@@ -5,8 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tools/ckptctl/parts.h"
+
 /* Adds to the loader's variables, and sets CONCORDIA_SIZE and CONCORDIA_EVERY unless given 0. */
 int environment_prepare(uint64_t size, uint64_t every, bool softgpu);
+
+/* Adds one of our libraries to LD_PRELOAD. */
+int environment_preload(enum part part);
 
 /* NULL removes the variable. */
 int environment_set(const char *name, const char *value);

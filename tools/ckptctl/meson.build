@@ -13,7 +13,7 @@ cc.has_header('lmdb.h', required: true)
 
 ckptctl_exe = executable('ckptctl',
   'main.c', 'command.c', 'output.c', 'parts.c', 'environment.c', 'process.c', 'watch.c', 'device.c',
-  'progress.c', 'stores.c', 'npy.c', 'servers.c', 'crash_loop.c',
+  'progress.c', 'stores.c', 'npy.c', 'servers.c', 'vllm.c', 'crash_loop.c',
   'run.c', 'drill.c', 'status.c', 'status_watch.c', 'ls.c', 'log.c', 'verify.c', 'dump.c',
   'compact.c', 'metrics.c', 'pause.c', 'kernels.c', 'doctor.c', 'bench.c',
   'bench/baselines.c', 'bench/commits.c', 'bench/rig.c', 'bench/upkeep.c',

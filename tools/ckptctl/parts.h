@@ -6,6 +6,7 @@
 
 enum part {
     PART_PRELOAD,
+    PART_LLAMA_ADAPTER,
     PART_SOFTGPU,
     PART_ENGINE
 };

@@ -6,26 +6,34 @@
 #include "base/util.h"
 #include "tools/ckptctl/environment.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/vllm.h"
+
+static int protect_llama(char ***argv, size_t start)
+{
+    (void)argv, (void)start;
+    return environment_preload(PART_LLAMA_ADAPTER);
+}
 
 static const struct server {
     const char *name;
-    const char *start; /* a program's file name, or a Python module */
-    const char *then;  /* a later word that makes it serve, or NULL */
+    const char *start;                          /* a program's file name, or a Python module */
+    const char *then;                           /* a later word that makes it serve, or NULL */
+    int (*protect)(char ***argv, size_t start); /* NULL if it has no adapter */
 } servers[] = {
-    {"llama-server", "llama-server", NULL},
-    {"llama-cpp-python", "llama_cpp.server", NULL},
-    {"vLLM", "vllm", "serve"},
-    {"vLLM", "vllm.entrypoints.openai.api_server", NULL},
-    {"vLLM", "vllm.entrypoints.api_server", NULL},
-    {"SGLang", "sglang", "serve"},
-    {"SGLang", "sglang.launch_server", NULL},
-    {"Text Generation Inference", "text-generation-launcher", NULL},
-    {"Triton Inference Server", "tritonserver", NULL},
-    {"TensorRT-LLM", "trtllm-serve", NULL},
-    {"LMDeploy", "lmdeploy", "serve"},
-    {"Ollama", "ollama", "serve"},
-    {"Transformers' server", "transformers", "serve"},
-    {"tinygrad's server", "tinygrad.llm", "--serve"},
+    {"llama-server", "llama-server", NULL, protect_llama},
+    {"llama-cpp-python", "llama_cpp.server", NULL, NULL},
+    {"vLLM", "vllm", "serve", vllm_protect},
+    {"vLLM", "vllm.entrypoints.openai.api_server", NULL, vllm_protect},
+    {"vLLM", "vllm.entrypoints.api_server", NULL, vllm_protect},
+    {"SGLang", "sglang", "serve", NULL},
+    {"SGLang", "sglang.launch_server", NULL, NULL},
+    {"Text Generation Inference", "text-generation-launcher", NULL, NULL},
+    {"Triton Inference Server", "tritonserver", NULL, NULL},
+    {"TensorRT-LLM", "trtllm-serve", NULL, NULL},
+    {"LMDeploy", "lmdeploy", "serve", NULL},
+    {"Ollama", "ollama", "serve", NULL},
+    {"Transformers' server", "transformers", "serve", NULL},
+    {"tinygrad's server", "tinygrad.llm", "--serve", NULL},
 };
 
 static bool is_among(char *const *words, const char *wanted)
@@ -55,29 +63,35 @@ static bool is_script(const char *name)
     return dot && (strcmp(dot, ".py") == 0 || strcmp(dot, ".sh") == 0);
 }
 
-static const char *server_in(char *const argv[])
+/* `start` is the index of the word that names it. */
+static const struct server *server_in(char *const argv[], size_t *start)
 {
     /* A script's own arguments may name a server, as those of a client do. */
     for (char *const *word = argv; *word && !is_script(basename(*word)); word++) {
+        *start = (size_t)(word - argv);
         for (const struct server *server = servers; server < servers + COUNT_OF(servers); server++)
             if (strcmp(basename(*word), server->start) == 0 &&
                 (!server->then || is_among(word + 1, server->then)))
-                return server->name;
+                return server;
         if (!is_launcher(basename(argv[0])))
             break;
     }
     return NULL;
 }
 
-/* Logging its memory would only slow it down. */
+/* With an adapter or without, logging its memory would only slow it down. */
 int server_prepare(char ***argv, const struct settings *settings)
 {
-    const char *server = server_in(*argv);
+    size_t start;
+    const struct server *server = server_in(*argv, &start);
     if (!server)
         return CONCORDIA_OK;
-    say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It will "
-        "be restarted, but with none of its state",
-        server);
-    return settings->automatic == AUTOMATIC_ON ? CONCORDIA_OK
-                                               : environment_set("CONCORDIA_AUTO", "0");
+    int status = server->protect ? server->protect(argv, start) : CONCORDIA_OK;
+    if (!server->protect)
+        say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It "
+            "will be restarted, but with none of its state",
+            server->name);
+    if (status || (!server->protect && settings->automatic == AUTOMATIC_ON))
+        return status;
+    return environment_set("CONCORDIA_AUTO", "0");
 }

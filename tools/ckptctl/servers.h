@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 
-/* If the command starts one, says what becomes of it, and sets its environment to match. */
+/* If the command starts one, switches its adapter on or says that it has none. May replace argv. */
 int server_prepare(char ***argv, const struct settings *settings);
 
 #endif

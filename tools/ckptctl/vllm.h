@@ -1,0 +1,10 @@
+/* Switching vLLM's KV connector on, by vLLM's own flag. */
+#ifndef CKPTCTL_VLLM_H
+#define CKPTCTL_VLLM_H
+
+#include <stddef.h>
+
+/* Adds the flag, or says why vLLM is unprotected. The word at `start` is the one that names it. */
+int vllm_protect(char ***argv, size_t start);
+
+#endif
