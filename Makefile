@@ -5,7 +5,8 @@ MODEL = build/models/SmolLM2-135M-Instruct
 FUZZ_SECONDS = 60
 SOAK_ROUNDS = 20
 
-.PHONY: all demo test test-model test-dax drill lint sanitize tsan soak fuzz corpus gpu-kit clean
+.PHONY: all demo test test-wheel test-model test-vllm test-dax
+.PHONY: drill lint sanitize tsan soak fuzz corpus gpu-kit clean
 .NOTPARALLEL:
 
 all:
@@ -18,11 +19,20 @@ test: all
 	@tools/fetch-nvdisasm.sh
 	@tools/fetch-clients.sh
 	@tools/fetch-stacks.sh
+	@tools/fetch-llama.sh
 	@. tools/need.sh && need_packages spin=spin
 	@tools/run-tests.sh build
 
+test-wheel: all
+	@tools/fetch-stacks.sh
+	@. tools/need.sh && need_packages git=git
+	@tests/python/pytest.sh build tests/python/wheel
+
 test-model: all
 	@tools/test-model.sh build $(MODEL)
+
+test-vllm: all
+	@tools/test-vllm.sh build $(MODEL)
 
 test-dax: all
 	@tests/dax/run.sh build
@@ -36,9 +46,11 @@ lint:
 	@tools/build.sh build/lint -Dwerror=true
 	@tools/lint.sh build/lint
 
+# Python and llama-server are not built with the sanitizer, so they cannot load a runtime that is.
 sanitize:
 	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
-	@tools/run-tests.sh build/sanitize --no-suite protocol --no-suite client-drills
+	@tools/run-tests.sh build/sanitize --no-suite protocol --no-suite client-drills \
+		--no-suite llama --no-suite python --no-suite transformers --no-suite vllm
 
 # ThreadSanitizer cannot find its own memory under the widest address randomisation.
 tsan:
@@ -62,4 +74,5 @@ gpu-kit: all
 # Keeps the downloads.
 clean:
 	[ ! -d build ] || find build/ -mindepth 1 -maxdepth 1 \
-		! -name 'cuda*' ! -name models ! -name nvdisasm ! -name venv -exec rm -rf {} +
+		! -name 'cuda*' ! -name llama ! -name models ! -name nvdisasm ! -name 'venv*' \
+		-exec rm -rf {} +

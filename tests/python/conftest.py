@@ -5,13 +5,13 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-import pytest
-
 import concordia
+import pytest
 
 
 @pytest.fixture(autouse=True)
 def plain_settings(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in [name for name in os.environ if name.startswith("CONCORDIA_")]:
         if name != "CONCORDIA_NVRTC":
             monkeypatch.delenv(name)

@@ -1,7 +1,6 @@
 """Random views of arrays of random strides, each with what NumPy says that it holds."""
 
 import numpy as np
-
 from concordia import View
 
 POOL_BYTES = 1 << 15

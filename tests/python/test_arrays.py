@@ -6,9 +6,8 @@ import gc
 import mmap
 import weakref
 
-import pytest
-
 import concordia
+import pytest
 from concordia import InvalidError, View
 
 np = pytest.importorskip("numpy")

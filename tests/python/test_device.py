@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from random import Random
 
-import pytest
-
 import concordia
+import pytest
 from concordia import InvalidError, View, WaitTimeoutError
 
 np = pytest.importorskip("numpy")

@@ -2,7 +2,6 @@ import hashlib
 import os
 
 import pytest
-
 from concordia import InvalidError, _digests
 
 

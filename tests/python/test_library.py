@@ -4,9 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-
 import concordia
+import pytest
 
 BUILD = Path(os.environ["TEST_BUILD"])
 RUNTIME = "libconcordia.so.0"

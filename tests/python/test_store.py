@@ -6,9 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-
 import concordia
+import pytest
 from concordia import InvalidError, Point, Store, _errors, _runtime
 
 

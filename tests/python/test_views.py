@@ -1,8 +1,7 @@
 from random import Random
 
-import pytest
-
 import concordia
+import pytest
 from concordia import InvalidError, View
 
 np = pytest.importorskip("numpy")

@@ -102,7 +102,7 @@ class _Progress:
             try:
                 with contextlib.closing(request.send(received)) as runs:
                     for run in runs:
-                        self.resumes += bool(received) and self._failing_since is not None
+                        self.resumes += bool(received and run.tokens and self._failing_since)
                         self._failing_since = None
                         received += (token.id for token in run.tokens)
                         yield run
