@@ -17,8 +17,8 @@ demo: all
 
 test: all
 	@tools/fetch-nvdisasm.sh
-	@tools/fetch-clients.sh
 	@tools/fetch-stacks.sh
+	@tools/fetch-clients.sh
 	@tools/fetch-llama.sh
 	@. tools/need.sh && need_packages spin=spin
 	@tools/run-tests.sh build
