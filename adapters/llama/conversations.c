@@ -103,11 +103,6 @@ void conversations_extend(const struct llama_batch *batch, struct digest loras)
     }
 }
 
-static uint32_t at_most(uint32_t value, uint32_t limit)
-{
-    return value < limit ? value : limit;
-}
-
 static void invalidate_from(struct conversation *conversation, uint32_t position)
 {
     conversation->sealed.valid = at_most(conversation->sealed.valid, position);

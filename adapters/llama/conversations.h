@@ -15,6 +15,11 @@
 #define PARKED (-1)
 #define ENDED (-2)
 
+static inline uint32_t at_most(uint32_t value, uint32_t limit)
+{
+    return value < limit ? value : limit;
+}
+
 /* What the store has of a conversation. */
 struct stored {
     bool exists, evictable;

@@ -45,7 +45,7 @@ bool digest_add_stamp(struct digest *digest, const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0)
-        return give_up("cannot read %s: %s", path, strerror(errno));
+        return false;
     add_stamp(digest, &file);
     return true;
 }
@@ -111,8 +111,9 @@ static bool fill_entry(struct cache_entry *entry, const char *path, struct diges
 {
     struct digest stamp_after = {0};
     *entry = (struct cache_entry){.stamp = stamp};
-    if (!read_content(path, &entry->content) || !digest_add_stamp(&stamp_after, path))
+    if (!read_content(path, &entry->content))
         return false;
+    digest_add_stamp(&stamp_after, path);
     entry->check = entry_check(entry);
     return digest_equal(stamp, stamp_after) || give_up("%s changed while it was read", path);
 }

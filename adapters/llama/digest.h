@@ -19,10 +19,10 @@ static inline bool digest_equal(struct digest a, struct digest b)
     return a.low == b.low && a.high == b.high;
 }
 
-/* These two give up if they fail. A stamp tells, without reading a file, that it has changed. */
+/* A stamp tells, without reading a file, that it has changed. False if there is no such file. */
 bool digest_add_stamp(struct digest *digest, const char *path);
 
-/* The content's digest is cached under the file's stamp. */
+/* The content's digest is cached under the file's stamp. Gives up if it fails. */
 bool digest_add_file(struct digest *digest, const char *path);
 
 #endif

@@ -13,6 +13,7 @@
 #include "shelf.h"
 
 #define DECODE_FAILED (-3)
+#define WINDOW_CACHE_ONLY 1
 
 static struct {
     const struct llama_model *model; /* the last that was loaded while there was no context */
@@ -55,12 +56,20 @@ static bool can_handle(const struct llama_model *model, const struct llama_conte
         return give_up("its model has no KV cache");
     if (REAL(llama_model_is_recurrent)(model) || REAL(llama_model_is_hybrid)(model))
         return give_up("its model is recurrent, so its state cannot be logged token by token");
-    if (REAL(llama_model_n_swa)(model) > 0)
-        return give_up("its model has sliding-window attention");
     uint32_t slots = REAL(llama_n_seq_max)(context);
     if (slots > SLOTS_MAX || slots >= REAL(llama_max_parallel_sequences)())
         return give_up("it has %u slots, which leaves the adapter no sequence of its own", slots);
     return true;
+}
+
+/* The window cache has room for each slot's window, and for one physical batch between them all. */
+static uint32_t window_to_restore(const struct llama_model *model,
+                                  const struct llama_context *context, bool is_full)
+{
+    uint32_t window = (uint32_t)REAL(llama_model_n_swa)(model);
+    if (!window || is_full)
+        return window ? UINT32_MAX : 0;
+    return window + REAL(llama_n_ubatch)(context) / REAL(llama_n_seq_max)(context);
 }
 
 HOOK struct llama_context *llama_init_from_model(struct llama_model *model,
@@ -72,6 +81,7 @@ HOOK struct llama_context *llama_init_from_model(struct llama_model *model,
         server.context = context;
         server.memory = REAL(llama_get_memory)(context);
         identity_add_context(&params);
+        layout_begin(context, window_to_restore(model, context, params.swa_full));
     }
     return context;
 }
@@ -112,11 +122,10 @@ HOOK int32_t llama_set_adapter_cvec(struct llama_context *context, const float *
 static void set_up(void)
 {
     static bool has_served;
-    struct digest layout;
     server.is_set_up = true;
-    if (!cells_learn(server.context, &layout))
+    if (!layout_learn())
         return;
-    identity_finish(layout);
+    identity_finish(layout.digest);
     if (protecting && has_served)
         shelf_open();
     else if (protecting)
@@ -195,7 +204,10 @@ HOOK void llama_memory_seq_cp(struct llama_memory_i *memory, int32_t from, int32
     }
 }
 
-/* These two move a slot to the server's prompt cache, and back. */
+/*
+ * These two move a slot to the server's prompt cache, and back. With flags they roll the window
+ * cache back to a state of the same tokens.
+ */
 HOOK size_t llama_state_seq_get_data_ext(struct llama_context *context, uint8_t *saved, size_t size,
                                          int32_t slot, uint32_t flags)
 {
@@ -211,7 +223,7 @@ HOOK size_t llama_state_seq_set_data_ext(struct llama_context *context, const ui
                                          size_t size, int32_t slot, uint32_t flags)
 {
     size_t length = REAL(llama_state_seq_set_data_ext)(context, saved, size, slot, flags);
-    if (is_ours(context))
+    if (is_ours(context) && (flags != WINDOW_CACHE_ONLY || !length))
         conversations_unpark(slot, saved, length);
     return length;
 }
@@ -221,7 +233,7 @@ HOOK size_t llama_state_seq_load_file(struct llama_context *context, const char 
 {
     if (context == server.context && gate_has_asked_for(path, slot)) {
         *count = restore_slot(context, slot, tokens, capacity);
-        return sizeof(struct heading) + *count * cells_entry_bytes();
+        return shelf_entry_offset((uint32_t)*count);
     }
     size_t length = REAL(llama_state_seq_load_file)(context, path, slot, tokens, capacity, count);
     /* Nothing tells what model a user's own file is from, so none of it is logged. */

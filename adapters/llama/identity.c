@@ -53,7 +53,7 @@ static void add_loaded(struct digest *digest, const char *path, struct digest st
 {
     struct digest stamp = {0};
     if (protecting && add_shards(digest, path, digest_add_file) &&
-        add_shards(&stamp, path, digest_add_stamp) && !digest_equal(stamp, stamp_before))
+        !(add_shards(&stamp, path, digest_add_stamp) && digest_equal(stamp, stamp_before)))
         give_up("%s changed while it was loaded", path);
 }
 

@@ -52,7 +52,8 @@ static bool has_known_defaults(void)
            context.flash_attn_type == -1 && context.rope_freq_base == 0 &&
            context.yarn_ext_factor == -1 && context.yarn_beta_slow == -1 &&
            context.yarn_orig_ctx == 0 && context.defrag_thold == -1 && context.type_k == 1 &&
-           context.type_v == 1;
+           context.type_v == 1 && !context.embeddings && context.offload_kqv && context.swa_full &&
+           !context.kv_unified;
 }
 
 bool library_check(void)

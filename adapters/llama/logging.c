@@ -83,11 +83,6 @@ static bool changed(int status)
     return status == CONCORDIA_OK || status == CONCORDIA_NOT_FOUND || fall_back();
 }
 
-static uint64_t entry_offset(uint32_t position)
-{
-    return sizeof(struct heading) + (uint64_t)position * cells_entry_bytes();
-}
-
 /* What was not restored stays for as long as there is room, since its model may come back. */
 static bool release_leftovers(void)
 {
@@ -137,7 +132,7 @@ static bool tidy(struct conversation *conversation)
     }
     if (sent->length > sent->valid) {
         sent->length = sent->valid;
-        if (!changed(concordia_truncate(shelf.store, name.text, entry_offset(sent->length))))
+        if (!changed(concordia_truncate(shelf.store, name.text, shelf_entry_offset(sent->length))))
             return false;
     }
     if (sent->slot != conversation->slot && !write_heading(conversation))
@@ -146,7 +141,6 @@ static bool tidy(struct conversation *conversation)
     return !is_parked || changed(concordia_set_cache(shelf.store, name.text, 1));
 }
 
-/* In an epoch of their own, which a full store still takes. */
 static bool drop_unwanted(void)
 {
     unsigned parked = 0;
@@ -182,11 +176,8 @@ static bool any_is_due(uint32_t at_least)
 static bool write_entries(struct conversation *conversation, uint32_t count, uint8_t *entries)
 {
     uint32_t first = conversation->sent.valid;
-    if (!cells_read(conversation->slot, first, count, entries))
+    if (!cells_read(conversation->slot, conversation->tokens, first, count, entries))
         return give_up("slot %d does not hold the tokens that were decoded", conversation->slot);
-    for (uint32_t i = 0; i < count; i++)
-        memcpy(entries + i * cells_entry_bytes(), &conversation->tokens[first + i],
-               sizeof(int32_t));
     if (!conversation->sent.exists) {
         conversation->serial = ++shelf.last_serial;
         if (!write_heading(conversation))
@@ -195,7 +186,7 @@ static bool write_entries(struct conversation *conversation, uint32_t count, uin
     conversation->sent.length = conversation->sent.valid = first + count;
     writer.has_entries = true;
     return changed(concordia_write(shelf.store, shelf_name(conversation->serial).text,
-                                   entry_offset(first), entries, count * cells_entry_bytes()));
+                                   shelf_entry_offset(first), entries, count * layout.entry_bytes));
 }
 
 /* Pieces shrink while they are refused, so that a small store is put to use. */
@@ -207,8 +198,8 @@ static bool append_pieces(uint32_t at_least)
         uint32_t count = unlogged(each);
         if (count < at_least)
             continue;
-        count = count < piece ? count : piece;
-        uint8_t *entries = allocated(calloc(count, cells_entry_bytes()));
+        count = at_most(count, piece);
+        uint8_t *entries = allocated(calloc(count, layout.entry_bytes));
         bool written = entries && write_entries(each, count, entries);
         free(entries);
         if (!written)

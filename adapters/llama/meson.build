@@ -2,7 +2,7 @@
 # would also write there.
 llama_adapter_lib = shared_library('concordia-llama',
   'cells.c', 'conversations.c', 'digest.c', 'gate.c', 'hooks.c', 'identity.c', 'launch.c',
-  'library.c', 'logging.c', 'report.c', 'request.c', 'restore.c', 'shelf.c',
+  'layout.c', 'library.c', 'logging.c', 'report.c', 'request.c', 'restore.c', 'shelf.c',
   c_args: '-fno-optimize-sibling-calls',
   dependencies: [concordia_dep, dl_dep, xxhash_dep],
   gnu_symbol_visibility: 'hidden',

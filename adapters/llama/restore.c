@@ -30,7 +30,7 @@ static const char *difference(const struct heading *heading)
 
 static uint32_t entries_in(const struct leftover *leftover)
 {
-    return (uint32_t)(leftover->bytes / cells_entry_bytes());
+    return (uint32_t)(leftover->bytes / layout.entry_bytes);
 }
 
 /* Its own, if this server has it and it is free. */
@@ -54,8 +54,7 @@ static void make_plan(int32_t slot_count, uint32_t slot_room, uint32_t room)
         const char *differs = difference(&leftover->heading);
         if (!plan.difference)
             plan.difference = differs;
-        uint32_t count = entries_in(leftover) < slot_room ? entries_in(leftover) : slot_room;
-        count = count < room ? count : room;
+        uint32_t count = at_most(entries_in(leftover), at_most(slot_room, room));
         int32_t slot = choose_slot(leftover->heading.slot, slot_count);
         if (differs || !count || slot < 0)
             continue;
@@ -67,36 +66,67 @@ static void make_plan(int32_t slot_count, uint32_t slot_room, uint32_t room)
 
 static bool read_sequence(struct leftover *leftover, struct sequence *sequence, int32_t *tokens)
 {
-    size_t entry_bytes = cells_entry_bytes();
-    uint32_t piece = shelf_piece_entries();
-    uint8_t *entries = allocated(calloc(piece, entry_bytes));
+    uint32_t piece = shelf_piece_entries(), end = sequence->sections[FULL_CACHE].cells;
+    uint8_t *entries = allocated(calloc(piece, layout.entry_bytes));
     bool read = entries;
-    for (uint32_t first = 0; read && first < sequence->count; first += piece) {
-        uint32_t count = sequence->count - first < piece ? sequence->count - first : piece;
-        read = shelf_read(leftover, sizeof(struct heading) + first * entry_bytes, entries,
-                          count * entry_bytes);
+    for (uint32_t first = 0; read && first < end; first += piece) {
+        uint32_t count = at_most(end - first, piece);
+        read =
+            shelf_read(leftover, shelf_entry_offset(first), entries, count * layout.entry_bytes) &&
+            cells_fill(sequence, first, count, entries);
         for (uint32_t i = 0; read && i < count; i++)
-            memcpy(&tokens[first + i], entries + i * entry_bytes, sizeof *tokens);
-        if (read)
-            sequence_fill(sequence, first, count, entries);
+            memcpy(&tokens[first + i], entries + i * layout.entry_bytes, sizeof *tokens);
     }
     free(entries);
     return read;
 }
 
-static bool load(struct leftover *leftover, int32_t slot, int32_t *tokens, uint32_t count)
+/*
+ * Takes the marks off the tokens, and leaves out of the window cache what had left it. The server
+ * sees when the rest is too little, unless it counts on every position: then the slot ends there.
+ */
+static void fit_window(int32_t *tokens, uint32_t *count, uint32_t *windowed)
 {
-    struct sequence sequence;
-    bool loaded = sequence_begin(&sequence, count) && read_sequence(leftover, &sequence, tokens);
-    if (loaded && !sequence_load(&sequence, slot)) {
+    for (uint32_t i = 0; i < *count; i++) {
+        if (!(tokens[i] & LEFT_WINDOW))
+            continue;
+        tokens[i] &= INT32_MAX;
+        if (layout.window == UINT32_MAX)
+            *count = *windowed = i;
+        else
+            *windowed = at_most(*windowed, *count - i - 1);
+    }
+}
+
+/* Returns how many of the tokens it has put into the slot. */
+static uint32_t load(struct leftover *leftover, int32_t slot, int32_t *tokens, uint32_t count)
+{
+    uint32_t windowed = at_most(count, layout.window), tried;
+    struct sequence sequence = {0};
+    bool loaded;
+    do {
+        sequence_unmap(&sequence);
+        tried = windowed;
+        loaded =
+            cells_begin(&sequence, count, windowed) && read_sequence(leftover, &sequence, tokens);
+        if (loaded)
+            fit_window(tokens, &count, &windowed);
+        loaded = loaded && (windowed || !layout.window);
+    } while (loaded && windowed != tried);
+    if (loaded && !cells_load(&sequence, slot)) {
         say("slot %d starts cold: llama.cpp did not take its %" PRIu32 " tokens", slot, count);
         loaded = false;
     }
-    sequence_free(&sequence);
+    sequence_unmap(&sequence);
+    return loaded ? count : 0;
+}
+
+static void resume(struct leftover *leftover, int32_t slot, const int32_t *tokens, uint32_t count)
+{
     struct conversation *conversation =
-        loaded ? conversation_begin(slot, tokens, count, leftover->heading.loras) : NULL;
+        conversation_begin(slot, tokens, count, leftover->heading.loras);
     if (!conversation)
-        return false;
+        return;
     leftover->is_resumed = conversation->is_restored = true;
     conversation->serial = leftover->serial;
     conversation->sealed = conversation->sent =
@@ -105,7 +135,8 @@ static bool load(struct leftover *leftover, int32_t slot, int32_t *tokens, uint3
                         .slot = (int32_t)leftover->heading.slot,
                         .length = entries_in(leftover),
                         .valid = count};
-    return true;
+    plan.restored_slots++;
+    plan.restored_tokens += count;
 }
 
 static void report(void)
@@ -128,10 +159,9 @@ uint32_t restore_slot(struct llama_context *context, int32_t slot, int32_t *toke
     uint32_t count = plan.slots[slot].count;
     REAL(llama_memory_seq_rm)(REAL(llama_get_memory)(context), slot, -1, -1);
     conversations_remove(slot, -1, -1);
-    if (!protecting || !count || !load(plan.slots[slot].leftover, slot, tokens, count))
-        count = 0;
-    plan.restored_slots += count > 0;
-    plan.restored_tokens += count;
+    count = protecting && count ? load(plan.slots[slot].leftover, slot, tokens, count) : 0;
+    if (count)
+        resume(plan.slots[slot].leftover, slot, tokens, count);
     if (protecting && slot == slot_count - 1)
         report();
     return count;

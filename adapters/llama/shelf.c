@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cells.h"
+#include "layout.h"
 #include "report.h"
 
 /* The number goes up with any change to a heading, an entry or a digest. */
@@ -27,9 +27,14 @@ struct object_name shelf_name(uint64_t serial)
     return name;
 }
 
+uint64_t shelf_entry_offset(uint32_t position)
+{
+    return sizeof(struct heading) + (uint64_t)position * layout.entry_bytes;
+}
+
 uint32_t shelf_piece_entries(void)
 {
-    return (uint32_t)(PIECE_BYTES / cells_entry_bytes()) + 1;
+    return (uint32_t)(PIECE_BYTES / layout.entry_bytes) + 1;
 }
 
 static void mention_damage(void)

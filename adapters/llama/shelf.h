@@ -9,7 +9,7 @@
 
 #include "identity.h"
 
-/* Entries (cells.h) follow it, one for each position from 0 on. */
+/* Entries (layout.h) follow it, one for each position from 0 on. */
 struct heading {
     struct identity identity;
     struct digest loras;
@@ -44,6 +44,7 @@ struct object_name {
 };
 
 struct object_name shelf_name(uint64_t serial);
+uint64_t shelf_entry_offset(uint32_t position);
 
 /* How many entries to move at a time, to bound the memory that it takes. */
 uint32_t shelf_piece_entries(void);

@@ -61,6 +61,8 @@ struct llama_context_params {
     float defrag_thold;
     const void *cb_eval, *cb_eval_user_data;
     int32_t type_k, type_v;
+    const void *abort_callback, *abort_callback_data;
+    bool embeddings, offload_kqv, no_perf, op_offload, swa_full, kv_unified;
     char spare[SPARE_BYTES];
 };
 

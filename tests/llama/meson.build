@@ -1,0 +1,13 @@
+llama_settings = pytest_settings + {'depends': pytest_settings['depends'] + llama_adapter_lib}
+foreach name : ['declarations', 'failures', 'identity', 'real_model', 'slots', 'startup',
+                'vllm_flag', 'windows']
+  test('llama-server ' + name, pytest,
+    args: [meson.project_build_root(), 'tests/llama/test_@0@.py'.format(name)],
+    kwargs: llama_settings, suite: 'llama', timeout: 900)
+endforeach
+
+# For bench.sh.
+foreach index : ['0', '1']
+  shared_library('stopwatch-' + index, 'stopwatch.c', c_args: '-DSTOPWATCH=' + index,
+    include_directories: project_inc, dependencies: dl_dep, override_options: ['b_sanitize=none'])
+endforeach

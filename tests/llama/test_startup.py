@@ -1,0 +1,254 @@
+"""The slots are back before anyone is told that the server is ready, however it is reached."""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+
+import pytest
+from llama_server import (
+    ADAPTER,
+    BROKEN,
+    CKPTCTL,
+    LLAMA,
+    PROGRAM,
+    assert_cold,
+    assert_resumes,
+    free_port,
+    prompt,
+    wait_for,
+)
+
+UNPROTECTED = "llama-server is unprotected: "
+
+
+def assert_survives(server, reference):
+    tokens = server.wait().converse(prompt(1, 100))
+    assert_resumes(server.crash(), reference, tokens)
+
+
+def test_the_plain_command_is_all_that_it_takes(model, tmp_path):
+    port = free_port()
+    env = os.environ | {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", "CONCORDIA_SIZE": "16M"}
+    env |= {"LLAMA_ARG_PORT": str(port), "LLAMA_ARG_THREADS": "1"}
+    from concordia.client import llama_completion
+
+    def reused(log):
+        command = [CKPTCTL, "run", "--", "llama-server", "-m", model]
+        with subprocess.Popen(command, env=env, stderr=log, cwd=tmp_path) as run:
+            try:
+                completion = llama_completion(
+                    f"http://127.0.0.1:{port}", prompt(1, 100), n_predict=1, patience=60
+                )
+                list(completion)
+            finally:
+                run.terminate()
+        return completion.last_event["timings"]["cache_n"]
+
+    with (tmp_path / "log").open("w") as log:
+        try:
+            assert [reused(log), reused(log)] == [0, 99]
+        finally:
+            first_line = (tmp_path / "log").read_text().splitlines()[0]
+            os.remove(first_line.removeprefix("ckptctl: the store is "))
+
+
+def test_a_connection_kept_from_the_loading_is_not_served_too_soon(start):
+    server = start("--parallel", 32, "--kv-unified", "--no-cache-idle-slots")
+    tokens = server.converse(prompt(1, 100), id_slot=31)
+    body = json.dumps({"prompt": tokens, "n_predict": 1, "id_slot": 31})
+    reused, refusals = [], []
+
+    def insist():
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        while server.process.poll() is None:
+            try:
+                connection.request("POST", "/completion", body)
+                answer = connection.getresponse()
+                content = json.load(answer)
+            except BROKEN:
+                connection.close()
+                continue
+            if answer.status == 200:
+                return reused.append(content["timings"]["cache_n"])
+            refusals.append(answer.status)
+
+    for _ in range(5):
+        server.settle()
+        server.kill()
+        insist()
+    assert set(refusals) == {503}
+    assert len(reused) == 5
+    assert min(reused) >= 104
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "key"),
+    [
+        (["--api-key", "first,second"], {}, "second"),
+        (["--api_key", ',"a,""b""",c'], {}, 'a,"b"'),
+        ([], {"LLAMA_API_KEY": "secret"}, "secret"),
+        (["--api-key-file", "FILE"], {}, "two"),
+    ],
+    ids=["list", "quoted", "variable", "file"],
+)
+def test_under_an_api_key(start, reference, tmp_path, options, env, key):
+    (tmp_path / "keys").write_text("\none\ntwo")
+    server = start(*[tmp_path / "keys" if word == "FILE" else word for word in options], env=env)
+    with pytest.raises(OSError, match="401"):
+        server.complete(prompt(1, 10))
+    server.headers = {"Authorization": f"Bearer {key}"}
+    assert_survives(server, reference)
+    assert key not in "".join(server.messages())
+
+
+def test_keys_from_a_pipe_are_left_to_the_server(start, tmp_path):
+    os.mkfifo(tmp_path / "keys")
+    threading.Thread(target=(tmp_path / "keys").write_text, args=["key\n"], daemon=True).start()
+    server = start("--api-key-file", tmp_path / "keys")
+    with pytest.raises(OSError, match="401"):
+        server.complete(prompt(1, 10))
+    [message] = server.messages()
+    assert message.startswith(UNPROTECTED + "the adapter cannot read its API key")
+
+
+def test_under_a_prefix(start, reference):
+    server = start("--api-prefix", "/llm/v2", wait=False)
+    server.url += "/llm/v2"
+    assert_survives(server, reference)
+
+
+def test_under_tls(start, reference, tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("there is no openssl to make a certificate with")
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    server = start("--ssl-key-file", key, "--ssl-cert-file", certificate, wait=False)
+    server.url = server.url.replace("http:", "https:")
+    server.tls = ssl.create_default_context(cafile=certificate)
+    assert_survives(server, reference)
+
+
+def test_on_a_unix_socket(start, store):
+    server = start()
+    server.converse(prompt(1, 100))
+    server.stop()
+    path = str(store.with_name("server.sock"))
+    server = start("--host", path, wait=False)
+
+    def is_healthy():
+        with socket.socket(socket.AF_UNIX) as connection:
+            try:
+                connection.connect(path)
+                connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                return connection.recv(100).startswith(b"HTTP/1.1 200")
+            except OSError:
+                return False
+
+    wait_for(is_healthy, "the server")
+    assert server.messages() == ["restored 119 tokens to 1 of llama-server's slots"]
+
+
+def test_a_routers_models_are_each_protected(start, gguf_files, tmp_path):
+    (tmp_path / "models").mkdir()
+    for seed, name in enumerate("ab"):
+        gguf_files.write_tiny(tmp_path / "models" / f"{name}.gguf", seed)
+    env = {"LLAMA_CACHE": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    router = start("--models-dir", tmp_path / "models", "--offline", model=None, env=env)
+    talks = {name: router.converse(prompt(1, 100), model=name) for name in "ab"}
+    expected = {name: router.examine(talks[name], model=name) for name in "ba"}
+    router.crash()
+    for name in "ba":
+        reused, odds = router.examine(talks[name], model=name)
+        assert reused >= 104
+        assert odds == pytest.approx(expected[name][1], abs=0.05)
+
+
+def test_no_client_can_write_a_file_through_the_added_option(start, reference):
+    server = start()
+    tokens = server.converse(prompt(1, 100), id_slot=0)
+    assert server.ask("/slots/0?action=save", {"filename": "saved"})["n_written"] == 0
+    assert_resumes(server, reference, tokens, most_lost=1)
+    with pytest.raises(OSError, match="400"):
+        server.ask("/slots/0?action=restore", {"filename": "concordia"})
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "cause"),
+    [
+        ("mamba", [], "its model is recurrent"),
+        ("llama", ["--parallel", 256, "--kv-unified"], "it has 256 slots"),
+        ("llama", ["--lora", "ALORA"], "is an activated LoRA"),
+    ],
+)
+def test_what_cannot_be_handled_is_named_once(
+    start, gguf_files, store, tmp_path, architecture, options, cause
+):
+    model = gguf_files.write_tiny(tmp_path / "model.gguf", 1, architecture)
+    activated = gguf_files.write_lora(tmp_path / "lora.gguf", 2, invocation=[5, 6])
+    options = [activated if word == "ALORA" else word for word in options]
+    server = start(*options, model=model)
+    assert_cold(server, start(*options, model=model, store=None), prompt(1, 100))
+    [message] = server.messages()
+    assert message.startswith(UNPROTECTED)
+    assert cause in message
+    assert not store.exists()
+
+
+def test_strictly_an_unprotected_server_exits(gguf_files, store, tmp_path):
+    model = gguf_files.write_tiny(tmp_path / "model.gguf", 1, "mamba")
+    result = subprocess.run(
+        [CKPTCTL, "run", "--restarts=0", "--store", store, "--", PROGRAM, "-m", model]
+        + ["--port", str(free_port())],
+        env=os.environ | {"CONCORDIA_STRICT": "1"},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 1
+    assert "token by token; exiting, since CONCORDIA_STRICT is set" in result.stderr
+
+
+def test_a_server_without_a_shared_libllama_keeps_its_command_line(store, tmp_path):
+    program = shutil.copy(shutil.which("echo"), tmp_path / "llama-server")
+    command = [CKPTCTL, "run", "--store", store, "--", program, "-m", "model.gguf"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout == "-m model.gguf\n"
+    assert result.stderr.count("concordia: ") == 1
+    assert UNPROTECTED + "it does not use a shared libllama" in result.stderr
+
+
+def test_a_model_that_cannot_be_loaded_fails_as_it_would_have(gguf_files, store, tmp_path):
+    (tmp_path / "model.gguf").write_text("not a model")
+    for model in tmp_path / "model.gguf", tmp_path / "missing.gguf":
+        command = [PROGRAM, "-m", model, "--port", str(free_port())]
+        result = subprocess.run(
+            [CKPTCTL, "run", "--restarts=0", "--store", store, "--", *command],
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert result.returncode == 1
+        assert "failed to load model" in result.stderr
+        assert "concordia: " not in result.stderr
+
+
+def test_a_program_that_opens_llama_cpp_for_itself_is_not_disturbed(gguf_files):
+    """Calls within libllama reach the hooks, which have to find their way back."""
+    script = f"""
+import ctypes
+ctypes.CDLL({str(LLAMA / "lib/libllama.so.0")!r}, ctypes.RTLD_LOCAL)
+remove = ctypes.CDLL(None).llama_memory_seq_rm
+remove.restype = ctypes.c_bool
+print(remove(None, 0, 0, 0))
+"""
+    env = os.environ | {"LD_PRELOAD": str(ADAPTER), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("True\n", "")
