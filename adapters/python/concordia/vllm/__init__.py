@@ -12,6 +12,10 @@ def __getattr__(name: str) -> object:
     """Only the connector itself needs vLLM."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from concordia.vllm import _idle
+
+    if _idle.is_other_release():
+        return _idle.IdleConnector
     from concordia.vllm._connector import ConcordiaConnector
 
     return ConcordiaConnector

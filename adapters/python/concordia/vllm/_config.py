@@ -13,23 +13,24 @@ from concordia.vllm._folder import Identity
 from concordia.vllm._pool import Pool
 from concordia.vllm._protocol import Unprotected
 
-_RELEASE = "0.35"
 _FILE_LOADERS = {
     *("auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "pt", "mistral"),
     *("runai_streamer", "runai_streamer_sharded", "sharded_state", "bitsandbytes", "gguf"),
 }
 _DRAFTERS_WITHOUT_KV = {"ngram", "ngram_gpu", "suffix"}
-_PLACES = {"model", "model_weights", "revision"}  # the weights' digest stands for these
+# The weights' digest stands for where they lie, and the length asked for stands for the one that fit.
+_INCIDENTAL = {"model", "model_weights", "revision", "max_model_len"}
 _MEDIA_SETTINGS = ("mm_processor_kwargs", "media_io_kwargs", "video_pruning_rate")
 
 
 def check_supported(config: Any, cache: Any) -> None:
-    if not vllm.__version__.startswith(f"{_RELEASE}."):
-        raise Unprotected(f"the connector is for vLLM {_RELEASE}, and this is {vllm.__version__}")
     if config.kv_transfer_config.kv_load_failure_policy != "recompute":
         raise Unprotected('kv_load_failure_policy must be "recompute"')
     if config.kv_transfer_config.kv_role != "kv_both":
         raise Unprotected('kv_role must be "kv_both"')
+    # It is also how vLLM marks the models whose KV depends on later tokens.
+    if not config.cache_config.enable_prefix_caching:
+        raise Unprotected("prefix caching is off")
     if feature := _unsupported_feature(config) or _unsupported_cache(cache):
         raise Unprotected(f"the connector does not support {feature}")
 
@@ -87,8 +88,9 @@ def identify(config: Any, cache: Any, pool: Pool) -> Identity:
     settings = {
         "vllm": vllm.__version__,
         "model": {
-            key: value for key, value in model.compile_factors().items() if key not in _PLACES
+            key: value for key, value in model.compile_factors().items() if key not in _INCIDENTAL
         },
+        "length": model.original_max_model_len,
         "media": [getattr(model.multimodal_config, key, None) for key in _MEDIA_SETTINGS],
         "loader": [
             config.load_config.model_loader_extra_config,

@@ -141,7 +141,7 @@ class ConcordiaConnector(KVConnectorBase_V1, SupportsHMA):
 
     def _stop(self, reason: str) -> None:
         self._stopped = True
-        self._notices.say_unprotected("stop", f"vLLM runs unprotected: {reason}")
+        self._notices.say_stopped(reason)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
@@ -163,6 +163,10 @@ class ConcordiaConnector(KVConnectorBase_V1, SupportsHMA):
             self._rank = Rank(pool, _config.identify(config, cache, pool))
         except Exception as error:  # noqa: BLE001 - the server comes first
             self._failure = explain(error)
+
+    def on_kv_cache_ready(self) -> None:
+        if self._rank:
+            self._rank.warm_up()
 
     def get_handshake_metadata(self) -> _FromWorkers | None:
         if self._rank:

@@ -19,6 +19,8 @@ class Weights:
     def __init__(self, path: Path, since_ns: int) -> None:
         self._path, self._since_ns = path.absolute(), since_ns
         self._files = _list_files(self._path)
+        self._inodes = self._list_inodes()
+        self.check_unchanged()
         with ThreadPoolExecutor(_READERS) as readers:
             digests = list(readers.map(_digests.of_file, self._files))
         self.check_unchanged()
@@ -34,8 +36,11 @@ class Weights:
             for each in (*self._files, self._path, *self._path.parents)
             if each.is_symlink()
         ]
-        if max(times) > self._since_ns:
+        if max(times) > self._since_ns or self._list_inodes() != self._inodes:
             raise Unprotected(f"{str(self._path)!r} has been written since vLLM started")
+
+    def _list_inodes(self) -> list[int]:
+        return [file.stat().st_ino for file in self._files]
 
 
 def _list_files(path: Path) -> list[Path]:

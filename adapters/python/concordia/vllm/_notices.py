@@ -17,6 +17,9 @@ class Notices:
             self._said.add(kind)
             print(f"concordia: {text}", file=sys.stderr, flush=True)
 
+    def say_stopped(self, reason: str) -> None:
+        self.say_unprotected("stop", f"vLLM runs unprotected: {reason}")
+
     def say_unprotected(self, kind: str, text: str) -> None:
         if os.environ.get("CONCORDIA_STRICT") == "1":
             raise StrictError(f"{text}, and CONCORDIA_STRICT is set")

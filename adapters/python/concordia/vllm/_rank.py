@@ -63,6 +63,12 @@ class Rank:
         if self._strikes:
             self._record_trial(False)
 
+    def warm_up(self) -> None:
+        """Even a read that finds nothing maps the store for the GPU and compiles the executor,
+        which would otherwise hold up the first request."""
+        with self._guard(), contextlib.suppress(NotFoundError):
+            self._pool.scatter(self._store, Block("nothing", 0))
+
     def load(self, plan: Plan) -> list[Block]:
         """Scatters into the pool, and returns the blocks that it could not fill."""
         if plan.on_trial != self._on_trial:
