@@ -195,3 +195,20 @@ def test_a_mistake_is_named_before_anything_is_sent(complete, message, arguments
 def test_the_prompt_is_one_text_or_list_of_ids(prompt):
     with pytest.raises(TypeError, match="one string"):
         llama_completion("http://127.0.0.1:1", prompt)
+
+
+def test_vllms_limits_count_what_was_received():
+    """vLLM cannot apply min_tokens on a CPU, so the relay answers here in its place."""
+
+    def answer(ids, reason):
+        choice = {"text": "x", "token_ids": ids, "prompt_token_ids": [1], "finish_reason": reason}
+        event = f"data: {json.dumps({'choices': [choice]})}\n\n"
+        return Answer(200, event.encode(), "text/event-stream")
+
+    with Relay(upstream=None) as relay:
+        relay.cues["/v1/completions"] = iter(
+            [answer([7], None), answer([], "abort"), answer([8], "stop")]
+        )
+        assert outcome(vllm_completion(relay.url, "Hello", min_tokens=3)) == ([7, 8], "xx", "stop")
+    body = relay.requests[-1][1]
+    assert (body["prompt"], body["min_tokens"], body["max_tokens"]) == ([1, 7], 2, 15)

@@ -21,8 +21,9 @@ _REFUSED: Json = {
 }
 _NAMES_OF_THE_LIMIT = ("n_predict", "max_completion_tokens", "max_tokens")
 
-# Under --special the last token has text like this, and only the next event says that it was last.
+# Only the next event tells that a token was the last. It has no text, or such as this by --special.
 _MAY_BE_LAST = re.compile(r"(<.+>|\[.+\])\Z")
+_MOST_HELD = 8  # text is also kept back while it may be a stop string of the server's own
 
 
 class LlamaRequest:
@@ -70,7 +71,7 @@ class LlamaRequest:
                 if total != count + len(ids):
                     ids = self._find_unsent(ids, text, total - count)
                 if total != count + len(ids):
-                    return len(held) + total - count
+                    return len(held) + max(total - count, 1)
                 count = total
                 held += tokens_of(ids, text)
                 if event.get("stop"):
@@ -78,6 +79,8 @@ class LlamaRequest:
                 elif text and not _MAY_BE_LAST.search(text):
                     yield Run(held)
                     held = []
+                elif len(held) > _MOST_HELD:
+                    yield Run([held.pop(0)])
         return 0
 
     def _fields(self, event: Json) -> tuple[list[int], str, int]:

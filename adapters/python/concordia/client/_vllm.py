@@ -41,23 +41,20 @@ class VllmRequest:
         self._may_end_within_character = False
 
     def send(self, received: Sequence[int]) -> Generator[Run, None, None]:
-        # The new request's first text would be wrong, so it is made here.
+        # If the prompt ends within a character, the first text repeats it. So that is made here.
         shown = self._text_before_break(received)
-        held: list[Token] = []
         events = self._server.events("/v1/completions", self._body(received))
         with contextlib.closing(events):
             for event in events:
                 self.last_event = event
                 for choice in event.get("choices", ()):
                     ids, text, reason = self._fields(choice, is_first_request=not received)
-                    if shown is not None and (text or reason):
-                        new = [*(token.id for token in held), *ids]
-                        text, shown = self._whole_text([*received, *new])[len(shown) :], None
-                    held += tokens_of(ids, text)
-                    if text or reason:
-                        self._may_end_within_character = len(ids) > 1
-                        yield Run(held, reason)
-                        held = []
+                    if shown is not None and text:
+                        spoken = ids[:-1] if reason == "stop" else ids
+                        text, shown = self._whole_text([*received, *spoken])[len(shown) :], None
+                    if ids or reason:
+                        self._may_end_within_character = len(ids) > 1 or not text
+                        yield Run(tokens_of(ids, text), reason)
 
     def _body(self, received: Sequence[int]) -> Json:
         body = {**self._parameters, "stream": True, "return_token_ids": True}
@@ -82,9 +79,13 @@ class VllmRequest:
         return ids, choice.get("text") or "", reason
 
     def _text_before_break(self, received: Sequence[int]) -> str | None:
-        """None unless the tokens end within a character, as an event with several of them can."""
-        if self._may_end_within_character and self._decode(received).endswith("\ufffd"):
-            return self._whole_text(received)
+        """None unless the tokens end within a character."""
+        try:
+            if self._may_end_within_character and self._decode(received).endswith("\ufffd"):
+                return self._whole_text(received)
+        except ServerError as error:
+            if "skip_tokenizer_init" not in str(error):  # such a server sends no text at all
+                raise
         return None
 
     def _whole_text(self, generated: Sequence[int]) -> str:
