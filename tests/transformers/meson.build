@@ -1,0 +1,2 @@
+test('transformers', pytest, args: [meson.project_build_root(), 'tests/transformers'],
+  kwargs: pytest_settings, suite: 'transformers', timeout: 900)

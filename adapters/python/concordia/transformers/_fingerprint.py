@@ -40,7 +40,8 @@ _SWITCHES = "active_adapters", "merged_adapters", "disable_adapters", "scaling"
 def of_model(model: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> Fingerprint:
     """`tensors` are those whose values count."""
     digests = _weights.digests(model, tensors)
-    adapters, switches, configs = {}, {}, []
+    adapters: dict[str, object] = {}
+    switches, configs = {}, []
     for path, module in model.named_modules():
         if hasattr(type(module), "disable_adapters") and hasattr(
             type(module), "adapter_layer_names"

@@ -5,6 +5,7 @@ logged token, so every forward pass that it does run is the one that it would ha
 """
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,11 @@ def resumable(
     same call carries on where it was. `store` and `capacity` are a Store's path and capacity."""
     check_name(name)
     _refusals.generator_in(model)
-    return _Resumable(model, name, store, capacity)
+    former = vars(model).get("generate")
+    is_stock = getattr(former, "__func__", former) in (None, getattr(type(model), "generate", None))
+    if not (is_stock or isinstance(former, _Resumable)):
+        raise _refusals.refusal("a model whose generate has been replaced")
+    return _Resumable(model, name, store and os.path.abspath(store), capacity)
 
 
 class _Resumable:
@@ -94,7 +99,8 @@ class _StandIn:
             settings=[
                 generation_config,
                 rules,
-                self._model.training,
+                input_ids.device,
+                any(module.training for module in self._model.modules()),
                 _kv.shape_of(cache, generation_config.max_length) if is_the_callers else None,
             ],
         )

@@ -1,5 +1,6 @@
 """One call of generate against the store: taking up where it was, and logging each token."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,12 +37,12 @@ class Generation:
         with self._session.lock:
             if not self._session.is_usable():
                 return ()
-            self._shelf = shelf_of(self._session)
             try:
+                self._shelf = shelf_of(self._session)
                 stem = self._shelf.take(self._name, fingerprint)
             except Error as error:
-                report_cold_start(self._name, error)
-                stem = None
+                self._session.explain(error)
+                return ()
             if stem and (resumed := self._take_up(stem, fingerprint)):
                 record, entries = resumed
             else:
@@ -134,11 +135,11 @@ class Generation:
         if not (record := self._record):
             return
         session = self._session
-        with session.lock:
+        with session.lock, contextlib.suppress(Error):
             self._shelf.release(record.stem)
             if interruption is None:
                 return
             self._shelf.program_is_stopping |= not isinstance(interruption, Exception)
-            if session.is_usable() and record.stem + LOG in session.store:
+            if record.stem + LOG in session.store:
                 self._shelf.put_back(self._name, record)
                 session.commit(lambda: session.make_evictable(record.objects))

@@ -1,15 +1,17 @@
 """A Transformers cache in the log: token-major, in one object for each group of like tensors.
 
-A DynamicCache moves at every step, so no region could follow it. PyTorch gathers the new positions,
-on whichever devices they lie, and the loop waits for the device at every token anyway.
+A DynamicCache moves at every step, so no region could follow it. On a GPU, PyTorch gathers the new
+positions and copies them to the host. That serves a model that is spread over several, and the loop
+waits for the device at every token anyway.
 """
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
-from concordia import Store
+from concordia import Store, View, _runtime
 from concordia.transformers._refusals import check_cache, refusal
 from concordia.transformers._tensors import dtype_name, dtype_named
 
@@ -92,11 +94,35 @@ def write(store: Store, name: str, group: Group, cache: Any, first: int, length:
     slid = max(length - tensors[0].shape[2], 0)
     for position, entry, count in group.runs(first, length, _GATHER_BYTES // entry_bytes or 1):
         at = position - slid
-        if count == 1:
-            entries = torch.stack([tensor.select(2, at) for tensor in tensors])
+        if view := _in_place(group, tensors, at, count):
+            store._handle.call(_runtime.write_view, name.encode(), entry * entry_bytes, view)
         else:
-            entries = torch.stack([each.narrow(2, at, count).movedim(2, 0) for each in tensors], 1)
-        store.write(name, entries.cpu(), entry * entry_bytes)
+            gathered = torch.stack([tensor.narrow(2, at, count) for tensor in tensors])
+            store.write(name, View(gathered.cpu(), axis=3), entry * entry_bytes)
+
+
+def _in_place(
+    group: Group, tensors: Sequence[torch.Tensor], at: int, count: int
+) -> _runtime.View | None:
+    """For host tensors that are laid out alike. To make a View of them at every step, or to slice
+    each, would take longer than all the rest of logging."""
+    layouts = {(tensor.is_cpu, tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors}
+    is_cpu, dtype, (batch, heads, held, size), strides = layouts.pop()
+    assert (batch, heads, size) == tuple(group.shape) and 0 <= at <= held - count
+    if layouts or not is_cpu or strides[3] != 1:
+        return None
+    batch_stride, head_stride, entry_stride, itemsize = (each * dtype.itemsize for each in strides)
+    bases = [tensor.data_ptr() + at * entry_stride for tensor in tensors]
+    return _runtime.View(
+        ctypes.sizeof(_runtime.View),
+        _runtime.MEMORY_HOST,
+        base_count=len(bases),
+        bases=(ctypes.c_uint64 * len(bases))(*bases),
+        row_bytes=size * itemsize,
+        entry_count=count,
+        entry_stride=entry_stride,
+        dims=((batch, batch_stride), (heads, head_stride)),
+    )
 
 
 def read(store: Store, name: str, group: Group, length: int) -> torch.Tensor:

@@ -86,6 +86,8 @@ def _check_model(model: Any) -> None:
     keeps_state = getattr(model, "_is_stateful", False) or hasattr(model.base_model, "_setup_cache")
     if keeps_state or not model._supports_default_dynamic_cache():
         raise refusal(f"a recurrent cache, or another of the model's own ({kind})")
+    if getattr(model.config, "attention_type", None) == "block_sparse":
+        raise refusal(f"block-sparse attention, which rebuilds itself as it runs ({kind})")
     for method in "generate", "_sample", "_prefill":
         if getattr(type(model), method) is not getattr(GenerationMixin, method):
             raise refusal(f"a model with a decoding loop of its own ({kind}.{method})")

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from concordia import (
+    BusyError,
     DamagedError,
     Error,
     FullError,
@@ -41,14 +42,23 @@ class Session:
         self._path = path
         self.capacity: int | None = None
         self._store: Store | None = None
+        self._open_failure: Error | None = None
+        self._is_sealing = False
         self._was_full = False
         self._mentioned: set[type[Error]] = set()  # by the runtime, at its first of each kind
         self._explained: set[type[Error]] = set()
 
     @property
     def store(self) -> Store:
+        """One that did not open is not tried again: the program has gone on without its state."""
+        if self._open_failure:
+            raise self._open_failure.with_traceback(None)
         if self._store is None:
-            self._store = self._open()
+            try:
+                self._store = self._open()
+            except Error as error:
+                self._open_failure = None if isinstance(error, InvalidError) else error
+                raise
         return self._store
 
     def _open(self) -> Store:
@@ -115,7 +125,10 @@ class Session:
     def seal(self, change: Callable[[], object], steps: int = 0) -> None:
         """Seals all that `change` does, or nothing. `steps` are tokens or steps of training."""
         store = self.store
+        if self._is_sealing:
+            raise BusyError("a signal handler cannot commit in the middle of another commit")
         try:
+            self._is_sealing = True
             change()
             store.commit(store.sealed.step + steps).wait()
         except BaseException as error:
@@ -128,6 +141,8 @@ class Session:
                 with contextlib.suppress(Error):
                     store.close()
             raise
+        finally:
+            self._is_sealing = False
         self._was_full &= not steps
 
     def drop(self, objects: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ import torch
 
 from concordia import Error
 from concordia.transformers import _fingerprint, _tree, _weights
+from concordia.transformers._refusals import refusal
 from concordia.transformers._session import TRAIN, StorePath, check_name, logger, session_at
 from concordia.transformers._tensors import generators_of
 
@@ -50,6 +51,7 @@ class Training:
         self._step = 0
 
         tensors = _weights.tensors_of(model)
+        self._structure = set(tensors), self._optimized_names()
         self._trained = {name for name, tensor in tensors.items() if tensor.requires_grad}
         frozen = {name: tensor for name, tensor in tensors.items() if name not in self._trained}
         self._initial_digests = _weights.digests(model, frozen)
@@ -77,8 +79,8 @@ class Training:
 
     def commit(self) -> bool:
         """Logs the state as it is now. False if that failed, which leaves the last one intact."""
-        self._step += 1
         self._notice_changes()
+        self._step += 1
         state = _tree.Encoded(self._state())
         session = self._session
 
@@ -92,13 +94,12 @@ class Training:
     def _notice_changes(self) -> None:
         """What was frozen is state too once it has changed: merged, thawed, or a running mean."""
         saved = self._model.state_dict(keep_vars=True)
-        self._trained |= {
-            name for name, each in self._model.named_parameters() if each.requires_grad
-        }
-        frozen = {
-            name: saved[name]
-            for name in self._initial_digests.keys() & saved.keys() - self._trained
-        }
+        saved = {name: each for name, each in saved.items() if isinstance(each, torch.Tensor)}
+        names, groups = self._structure
+        if not names.issuperset(saved) or groups != self._optimized_names():
+            raise refusal("training that adds parameters; make a new Training after adding them")
+        self._trained |= {name for name, each in saved.items() if each.requires_grad}
+        frozen = {name: each for name, each in saved.items() if name not in self._trained}
         digests = _weights.digests(self._model, frozen)
         self._trained |= {name for name in frozen if digests[name] != self._initial_digests[name]}
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from multiprocessing.pool import ThreadPool
 
 import torch
+from transformers import PreTrainedModel
 
 from concordia import _digests
 from concordia.transformers._refusals import refusal
@@ -25,6 +26,7 @@ def tensors_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 def digests(model: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> dict[str, str]:
     stamps = {name: _stamp(name, tensor.detach()) for name, tensor in tensors.items()}
+    model = next((each for each in model.modules() if isinstance(each, PreTrainedModel)), model)
     before = _known.get(model, {})
     known = {stamp: before[stamp] for stamp in stamps.values() if stamp in before}
     unread = {stamp: tensors[name] for name, stamp in stamps.items() if stamp not in known}
