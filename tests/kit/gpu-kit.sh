@@ -7,6 +7,7 @@ for library in libcublas.so.12 libcublas.so.13 libcupti.so.12 libcupti.so.13; do
     ln -s "$(realpath "$1")" "$scratch/toolkit/$library"
 done
 shift
+python=${TEST_PYTHON:-$PWD/build/venv/bin/python}
 tools/gpu-kit/pack.sh "$scratch/kit" "$@"
 kit="$scratch/another place/gpu kit"
 mkdir "$scratch/another place"
@@ -48,6 +49,17 @@ echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran 
     "$kit/measure/concordia-probe" --small launches "$kit/measure/counting-runtime.so" \
     >"$scratch/output" 2>&1 || fail "kernels that nobody launched went unnoticed"
 expect "$scratch/output" '^FAILED: kernels ran that the preload library did not see'
+
+if [ -n "$(find "$lib" -name 'libasan.so*')" ]; then
+    echo "SKIP: the kit's Transformers stage, since Python is not built with sanitizers"
+elif ! "$python" -c 'import importlib.metadata as m; m.version("peft")' 2>/dev/null; then
+    echo "SKIP: the kit's Transformers stage, since $python lacks peft"
+else
+    OUT=$scratch/out PYTHON=$python OMP_NUM_THREADS=1 "$kit/run" --softgpu transformers >/dev/null ||
+        fail "the Transformers stage failed: $(cat "$report")"
+    expect "$report" '^  Transformers, on the CPU .* ok$' '^PASS: after 2 faults'
+    echo "SKIP: Transformers on CUDA, which softgpu cannot run; the kit drilled it on the CPU"
+fi
 
 # Its figures must not pass for a GPU's when softgpu is merely on the loader's path.
 ! OUT=$scratch/out LD_LIBRARY_PATH=$lib/concordia/softgpu "$kit/run" >/dev/null 2>&1 ||

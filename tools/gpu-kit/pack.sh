@@ -26,7 +26,9 @@ tests=$kit/tests
 for program; do
     if [ "$program" = --preloaded ]; then tests=$tests/preloaded; else cp "$program" "$tests"; fi
 done
-cp "$here/../../tests/clients/transformers_generate.py" "$kit/tests"
+cp "$here/../../tests/clients/transformers_generate.py" "$here/resume_transformers.py" "$kit/tests"
+mkdir "$kit/python"
+tar -C "$here/../../adapters/python" --exclude=__pycache__ -c concordia | tar -C "$kit/python" -x
 cp "$here/run.sh" "$kit/run"
 cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
 

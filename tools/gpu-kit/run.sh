@@ -4,8 +4,8 @@ set -u
 
 usage() {
     cat <<END
-Usage: $0 [--softgpu] [device|probes|tests|drill|bench|pytorch]...
-Runs the named stages, or all but the last, in under 8 minutes. pytorch takes up to 8 of its own.
+Usage: $0 [--softgpu] [device|probes|tests|drill|bench|pytorch|transformers]...
+Runs the named stages, or all but the last two, in under 8 minutes. Those take up to 8 each.
 Writes gpu-kit-report.txt to the folder \$OUT, or else to the current one.
 --softgpu rehearses, scaled down, with no GPU.
 END
@@ -20,7 +20,7 @@ softgpu='' small='' stages=''
 for argument; do
     case $argument in
     --softgpu) softgpu=--softgpu small=--small ;;
-    device | probes | tests | drill | bench | pytorch) stages="$stages $argument" ;;
+    device | probes | tests | drill | bench | pytorch | transformers) stages="$stages $argument" ;;
     --help) usage && exit 0 ;;
     *) usage >&2 && exit 2 ;;
     esac
@@ -184,6 +184,36 @@ stage_pytorch() {
     fi
 }
 
+# Usage: drill_adapter NAME SECONDS KILLS ARGUMENT...
+# Kills in commits, since one at a random instant would nearly always strike Python's start-up.
+drill_adapter() {
+    name=$1 seconds=$2 count=$3
+    shift 3
+    part "$name" "$seconds" PYTHONPATH="$kit/python" PYTHONDONTWRITEBYTECODE=1 \
+        "$ckptctl" drill --kills "$count" --fault kill-commit --size 16M -- "${PYTHON:-python3}" \
+        "$kit/tests/resume_transformers.py" "$@"
+}
+
+stage_transformers() {
+    stage_ends_at $(($(elapsed) + 450))
+    if ! "${PYTHON:-python3}" -c 'import torch, transformers' 2>/dev/null; then
+        record "Transformers" 0 "skipped; ${PYTHON:-python3} lacks torch or transformers"
+        return
+    fi
+    "${PYTHON:-python3}" -c 'import importlib.metadata as m; m.version("peft")' 2>/dev/null ||
+        record "Transformers, training" 0 "skipped; ${PYTHON:-python3} lacks peft"
+    if [ -n "$softgpu" ]; then
+        drill_adapter "Transformers, on the CPU" 100 2 cpu
+        return
+    fi
+    drill_adapter "Transformers" 200 6 cuda
+    if command -v cc >/dev/null; then
+        drill_adapter "Transformers, compiled" 250 1 cuda compiled
+    else
+        record "Transformers, compiled" 0 "skipped; torch.compile needs a C compiler"
+    fi
+}
+
 stage_bench() {
     stage_ends_at 465
     bench 20 tasks
@@ -221,7 +251,9 @@ wanted drill && stage_drill
 wanted bench && stage_bench
 if [ -z "$stages" ]; then
     record "PyTorch" 0 "skipped; \`run pytorch\` drills it"
-elif wanted pytorch; then
-    stage_pytorch
+    record "Transformers" 0 "skipped; \`run transformers\` drills its adapter"
+else
+    wanted pytorch && stage_pytorch
+    wanted transformers && stage_transformers
 fi
 report_close
