@@ -205,6 +205,15 @@ def test_closing_under_other_threads_only_refuses_them(path, tmp_path):
             worker.result()
 
 
+def test_closing_waits_for_a_call_that_holds_no_lock(store):
+    closer = threading.Thread(target=store.close)
+    with store._handle.unlocked():
+        closer.start()
+        closer.join(0.2)
+        assert closer.is_alive()
+    closer.join()
+
+
 def test_a_forked_child_is_refused_and_harms_nothing(path, run_python):
     source = """
         import os, sys, threading, concordia

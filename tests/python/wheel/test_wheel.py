@@ -16,8 +16,12 @@ CHECKOUT = Path.cwd()
 HEAVY_PACKAGES = Path(sysconfig.get_path("purelib"))
 GENERATE = Path(__file__).with_name("generate.py")
 
-# Every image that has a package manager has these.
-EVERYWHERE = r"ld-linux.*|lib(c|m|dl|rt|pthread|lz4|zstd|pcre2-8)\.so\.\d"
+GLIBC = r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d"
+ALSO_NEEDED = {
+    "libconcordia-llama.so": {"libconcordia.so.0"},
+    "libcuda.so.1": {"liblz4.so.1", "libzstd.so.1"},
+    "concordia-llm": {"libconcordia.so.0", "libcuda.so.1", "libpcre2-8.so.0"},
+}
 
 
 def run(*command, folder, **variables):
@@ -109,7 +113,7 @@ def test_nothing_of_the_build_machine_is_needed(from_wheel):
     for file in filter(Path.is_file, (from_wheel.packages / "concordia/_native").rglob("*")):
         dynamic = from_wheel.run("readelf", "--dynamic", file)
         for library in re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic):
-            assert re.fullmatch(EVERYWHERE + r"|libconcordia\.so\.0|libcuda\.so\.1", library), file
+            assert re.fullmatch(GLIBC, library) or library in ALSO_NEEDED.get(file.name, ()), file
         for folders in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", dynamic):
             assert all(folder.startswith("$ORIGIN/") for folder in folders.split(":")), file
         assert b"pip-build-env" not in file.read_bytes(), file
@@ -133,3 +137,14 @@ def test_moved_elsewhere_it_passes_a_drill_with_pips_nvrtc(from_wheel):
     checks = json.loads(from_wheel.run(ckptctl, "doctor", "--softgpu", "--json"))["checks"]
     assert "nvidia/cu13/lib" in checks["nvrtc"]["detail"]
     assert "PASS" in from_wheel.run(ckptctl, "drill", "--softgpu", "--kills=3")
+
+
+def test_llama_server_gets_its_adapter_and_the_wheels_runtime(from_wheel, path):
+    server = from_wheel.folder / "llama-server"
+    server.write_text("#!/bin/sh\ngrep -o '/.*libconcordia.*' /proc/self/maps | sort -u\n")
+    server.chmod(0o755)
+    loaded = from_wheel.run(from_wheel.ckptctl, "run", "--store", path, "--", server)
+    library = from_wheel.packages / "concordia/_native/lib"
+    assert {library / "concordia/libconcordia-llama.so", library / "libconcordia.so.0"} <= set(
+        map(Path, loaded.splitlines())
+    )
