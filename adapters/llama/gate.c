@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -33,7 +34,8 @@ static _Atomic enum {
 } phase;
 
 static _Atomic int32_t slot_count, slot_asked, slots_loaded;
-static int our_end = -1; /* of the connection that the server was last handed */
+static _Atomic int bell = -1; /* wakes the thread that accepts */
+static int our_end = -1;      /* of the connection that the server was last handed */
 
 static void pause_briefly(void)
 {
@@ -44,6 +46,8 @@ void gate_close(int32_t slots)
 {
     slot_count = slots;
     phase = CLOSING;
+    if (bell >= 0)
+        eventfd_write(bell, 1);
     for (int waited = 0; phase == CLOSING && waited < CLOSING_SECONDS * 1000; waited += POLL_MS)
         pause_briefly();
     if (phase == CLOSING)
@@ -150,13 +154,21 @@ static int next_request(int listener)
     return ends[1];
 }
 
+static void await_client_or_closing(int listener)
+{
+    if (bell < 0)
+        bell = eventfd(0, EFD_CLOEXEC);
+    struct pollfd watched[] = {{listener, POLLIN, 0}, {bell, POLLIN, 0}};
+    while (phase == LOADING && poll(watched, 2, bell < 0 ? POLL_MS : -1) <= 0)
+        continue;
+}
+
 /* The server has one thread that accepts, and others that answer. */
 HOOK int accept4(int listener, __SOCKADDR_ARG address, socklen_t *length, int flags)
 {
     static void *_Atomic found_accept4;
-    while (protecting && phase == LOADING &&
-           poll(&(struct pollfd){listener, POLLIN, 0}, 1, POLL_MS) <= 0)
-        continue;
+    if (protecting && phase == LOADING)
+        await_client_or_closing(listener);
     if (protecting && phase == CLOSING) {
         dismiss_clients(listener);
         phase = CLOSED;

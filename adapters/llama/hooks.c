@@ -223,7 +223,8 @@ HOOK size_t llama_state_seq_set_data_ext(struct llama_context *context, const ui
                                          size_t size, int32_t slot, uint32_t flags)
 {
     size_t length = REAL(llama_state_seq_set_data_ext)(context, saved, size, slot, flags);
-    if (is_ours(context) && (flags != WINDOW_CACHE_ONLY || !length))
+    bool is_roll_back = layout.window && flags == WINDOW_CACHE_ONLY && length;
+    if (is_ours(context) && !is_roll_back)
         conversations_unpark(slot, saved, length);
     return length;
 }

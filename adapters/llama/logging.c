@@ -14,13 +14,15 @@
 
 #define FIRST_PAUSE_MS 2
 #define LONGEST_PAUSE_MS 2000
+#define FAILURES_UNTIL_STUCK 4
 
 /* No more can be restored than there are slots. A few others are spared being logged again. */
 #define PARKED_OBJECTS_MAX 16
 
 static struct {
     concordia_ticket ticket;
-    bool has_changes, has_entries, in_flight, is_overdue;
+    bool has_changes, has_entries, has_releases; /* of the epoch that is open or in flight */
+    bool in_flight, is_overdue;
     int64_t pause_ms, resume_at_ms;
     unsigned failures; /* since entries were last sealed */
 } writer;
@@ -39,7 +41,7 @@ static bool fall_back(void)
         return give_up("%s", concordia_error());
     for (struct conversation *each = conversations; each; each = each->next)
         each->sent = each->sealed;
-    writer.has_changes = writer.has_entries = false;
+    writer.has_changes = writer.has_entries = writer.has_releases = false;
     writer.pause_ms = writer.failures++ ? 2 * writer.pause_ms : FIRST_PAUSE_MS;
     if (writer.pause_ms > LONGEST_PAUSE_MS)
         writer.pause_ms = LONGEST_PAUSE_MS;
@@ -60,8 +62,9 @@ static bool settle(void)
         each->sealed = each->sent;
     if (writer.has_entries)
         writer.failures = 0;
-    writer.has_entries = false;
-    shelf.leftover_count = 0;
+    if (writer.has_releases)
+        shelf.leftover_count = 0;
+    writer.has_entries = writer.has_releases = false;
     return true;
 }
 
@@ -83,15 +86,31 @@ static bool changed(int status)
     return status == CONCORDIA_OK || status == CONCORDIA_NOT_FOUND || fall_back();
 }
 
+/* A store can be too full to note that something may be evicted. Then that has to go at once. */
+static bool is_stuck(void)
+{
+    return writer.failures >= FAILURES_UNTIL_STUCK;
+}
+
 /* What was not restored stays for as long as there is room, since its model may come back. */
 static bool release_leftovers(void)
 {
     for (size_t i = shelf.leftover_count; i-- > 0;) {
         const struct leftover *leftover = &shelf.leftovers[i];
-        struct object_name name = shelf_name(leftover->serial);
         if (!leftover->is_resumed &&
-            !changed(leftover->is_damaged ? concordia_drop(shelf.store, name.text)
-                                          : concordia_set_cache(shelf.store, name.text, 1)))
+            !changed(concordia_set_cache(shelf.store, shelf_name(leftover->serial).text, 1)))
+            return false;
+    }
+    writer.has_releases = true;
+    return true;
+}
+
+static bool drop_leftovers(void)
+{
+    for (size_t i = 0; i < shelf.leftover_count; i++) {
+        const struct leftover *leftover = &shelf.leftovers[i];
+        if (!leftover->is_resumed && (leftover->is_damaged || is_stuck()) &&
+            !changed(concordia_drop(shelf.store, shelf_name(leftover->serial).text)))
             return false;
     }
     return true;
@@ -114,49 +133,59 @@ static bool drop(struct conversation *conversation)
     return changed(concordia_drop(shelf.store, shelf_name(conversation->serial).text));
 }
 
-/* Brings all of an object up to date but for its new entries. Only a parked one may be evicted. */
-static bool tidy(struct conversation *conversation)
+/* A parked conversation's object is left as it is, for the store to evict. */
+static bool is_released(const struct conversation *conversation)
+{
+    return conversation->slot == PARKED && conversation->sent.slot == PARKED &&
+           conversation->sent.evictable;
+}
+
+/* Takes an object back from eviction, and cuts off what is no longer right. */
+static bool shorten(struct conversation *conversation)
 {
     struct stored *sent = &conversation->sent;
     struct object_name name = shelf_name(conversation->serial);
-    bool is_parked = conversation->slot == PARKED;
-    if (!sent->exists || (is_parked && sent->slot == PARKED && sent->evictable))
-        return true;
     if (sent->evictable) {
         int status = concordia_set_cache(shelf.store, name.text, 0);
         sent->evictable = false;
         if (status == CONCORDIA_NOT_FOUND)
             conversation->sealed = *sent = (struct stored){0};
-        if (!changed(status) || !sent->exists)
-            return status == CONCORDIA_NOT_FOUND;
-    }
-    if (sent->length > sent->valid) {
-        sent->length = sent->valid;
-        if (!changed(concordia_truncate(shelf.store, name.text, shelf_entry_offset(sent->length))))
+        if (!changed(status))
             return false;
     }
-    if (sent->slot != conversation->slot && !write_heading(conversation))
-        return false;
-    sent->evictable = is_parked;
-    return !is_parked || changed(concordia_set_cache(shelf.store, name.text, 1));
+    if (sent->length == sent->valid)
+        return true;
+    sent->length = sent->valid;
+    return changed(concordia_truncate(shelf.store, name.text, shelf_entry_offset(sent->length)));
 }
 
-static bool drop_unwanted(void)
+/* These changes go first and by themselves, since a full store takes them. */
+static bool remove_old(void)
 {
+    if (!settle() || !drop_leftovers())
+        return false;
     unsigned parked = 0;
     for (struct conversation *each = conversations; each; each = each->next) {
-        bool is_surplus = each->slot == PARKED && ++parked > PARKED_OBJECTS_MAX;
-        if ((each->slot == ENDED || is_surplus) && !drop(each))
+        bool is_surplus = each->slot == PARKED &&
+                          (++parked > PARKED_OBJECTS_MAX || (is_stuck() && !is_released(each)));
+        if (each->slot == ENDED || is_surplus ? !drop(each) : !is_released(each) && !shorten(each))
             return false;
     }
-    return true;
+    return commit() && settle();
 }
 
-static bool tidy_all(void)
+static bool note_places(void)
 {
-    for (struct conversation *each = conversations; each; each = each->next)
-        if (each->slot != ENDED && !tidy(each))
+    for (struct conversation *each = conversations; each; each = each->next) {
+        if (!each->sent.exists || is_released(each))
+            continue;
+        if (each->sent.slot != each->slot && !write_heading(each))
             return false;
+        each->sent.evictable = each->slot == PARKED;
+        if (each->sent.evictable &&
+            !changed(concordia_set_cache(shelf.store, shelf_name(each->serial).text, 1)))
+            return false;
+    }
     return true;
 }
 
@@ -208,18 +237,12 @@ static bool append_pieces(uint32_t at_least)
     return true;
 }
 
-/* Removals go first and by themselves, since a full store takes those. */
-static bool remove_old(void)
-{
-    return settle() && release_leftovers() && drop_unwanted() && commit() && settle();
-}
-
 /* With nothing due it commits nothing, which lets ckptctl see that a restored state never helps. */
 void log_tokens(uint32_t at_least)
 {
     if (!shelf.store || !any_is_due(at_least) || now_ms() < writer.resume_at_ms)
         return;
-    bool is_well = remove_old() && tidy_all() && commit();
+    bool is_well = remove_old() && release_leftovers() && note_places() && commit();
     while (is_well && any_is_due(at_least))
         is_well = settle() && append_pieces(at_least) && commit();
     conversations_sweep(false);

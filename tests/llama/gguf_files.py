@@ -144,6 +144,30 @@ def write_control_vector(path, seed):
     return path
 
 
+def write_projector(path):
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type("idefics3")
+    writer.add_vision_image_size(32)
+    writer.add_vision_patch_size(16)
+    writer.add_vision_projector_scale_factor(2)
+    writer.add_vision_embedding_length(WIDTH)
+    writer.add_vision_feed_forward_length(INNER)
+    writer.add_vision_projection_dim(WIDTH)
+    writer.add_vision_block_count(0)
+    writer.add_vision_head_count(HEADS)
+    writer.add_vision_attention_layernorm_eps(1e-5)
+    writer.add_vision_image_mean([0.5] * 3)
+    writer.add_vision_image_std([0.5] * 3)
+    shapes = {
+        "v.patch_embd.weight": [WIDTH, 3, 16, 16],
+        "v.position_embd.weight": [4, WIDTH],
+        "mm.model.fc.weight": [WIDTH, 4 * WIDTH],
+    }
+    finish(writer, random_tensors(0, shapes))
+    return path
+
+
 def read_bfloat16(path):
     data = np.memmap(path, np.uint8, "r")
     start = 8 + int(data[:8].view("<u8")[0])

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -50,15 +51,18 @@ def wait_for(condition, what, seconds=120):
 class Server:
     """With a store it is protected, and restarted after each kill."""
 
-    def __init__(self, *options, store=None, size="16M", env=(), threads=1, program=PROGRAM):
+    def __init__(
+        self, *options, store=None, size="16M", env=(), threads=1, program=PROGRAM, command=None
+    ):
         self.store, self.port = store, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.headers, self.tls = {}, None
         self.log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         supervisor = [CKPTCTL, "run", "--store", store, "--size", size, "--restarts=999", "--"]
         place = ["--host", "127.0.0.1", "--port", self.port, "--threads", threads]
+        command = command or [*(supervisor if store else []), program]
         self.process = subprocess.Popen(
-            map(str, [*(supervisor if store else []), program, *place, *options]),
+            map(str, [*command, *place, *options]),
             stdin=subprocess.DEVNULL,
             stdout=self.log,
             stderr=self.log,
@@ -89,6 +93,7 @@ class Server:
 
     def is_healthy(self):
         assert self.process.poll() is None, self.output()
+        assert not re.search("exited with|of signal (6|11) ", self.output()), self.output()
         try:
             return self.ask("/health") == {"status": "ok"}
         except OSError:
@@ -183,8 +188,8 @@ def assert_cold(server, reference, tokens, **fields):
 def long_prompt(server, length=2000):
     """Made-up records, and then their start again: to go on, the model must look all the way back."""
     chance = random.Random(1)
-    things = "apples boats candles drums engines flags gloves hats kettles lamps maps nails".split()
-    towns = "Oslo Lima Cairo Paris Tokyo Rome Delhi Quito Hanoi Accra Berlin Madrid".split()
+    things = ["apples", "boats", "candles", "drums", "flags", "gloves", "kettles", "lamps", "maps"]
+    towns = ["Oslo", "Lima", "Cairo", "Paris", "Tokyo", "Rome", "Delhi", "Quito", "Hanoi", "Accra"]
     lines = [
         f"{chance.choice(towns)} sent {chance.randrange(1000)} {chance.choice(things)} "
         f"to {chance.choice(towns)}.\n"

@@ -36,7 +36,7 @@ def test_every_function_has_the_real_signature(run_c):
 
 def test_every_field_has_the_real_place_size_and_kind(run_c):
     structs = re.findall(
-        r"^struct (\w+) \{(.*?)^\};", (SOURCE / "types.h").read_text(), re.M | re.S
+        r"^struct (\w+) \{(.*?)^\};", (SOURCE / "types.h").read_text(), re.MULTILINE | re.DOTALL
     )
     fields = [
         f"SHOW({name}, {field});"

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import threading
 import time
 
 import pytest
@@ -46,6 +47,36 @@ def test_a_drill_through_the_client_loses_and_repeats_no_token(start, store, slo
     assert timings["cache_n"] > 1000
     assert timings["prompt_n"] <= 16
     ckptctl("verify", store)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_ROUNDS", "1"))))
+@pytest.mark.parametrize("slots", [[], ["--parallel", 2]], ids=["shared", "apart"])
+def test_random_traffic_and_kills_in_a_small_store_never_change_an_answer(start, slots, seed):
+    server = start(*FLOAT32_CACHE, *slots, "--ctx-size", 2048, size="1M")
+    plain, chance = start(*FLOAT32_CACHE, store=None), random.Random(seed)
+    talks = [prompt(0, 100)]
+
+    def send(tokens, count):
+        with contextlib.suppress(*BROKEN):
+            talks.append(server.converse(tokens, count))
+
+    for turn in range(1, 40):
+        requests = []
+        for _ in range(chance.randint(1, 3)):
+            talk = chance.choice(talks[-8:])
+            kept = chance.choice([0, chance.randrange(len(talk)), len(talk), len(talk)])
+            tokens = talk[: min(kept, 350)] + prompt(chance.random(), chance.randint(1, 100))
+            requests.append(threading.Thread(target=send, args=[tokens, chance.randint(1, 40)]))
+            requests[-1].start()
+        if turn % 3 == 0:
+            time.sleep(chance.uniform(0, 0.05))
+            server.kill()
+        for request in requests:
+            request.join()
+        talk = chance.choice(talks[-4:])
+        assert_same_odds(server.wait().examine(talk)[1], plain.examine(talk)[1], 1e-3)
+    assert sum(message.startswith("restored") for message in server.messages()) > 6
+    assert "unprotected" not in server.output()
 
 
 @pytest.mark.parametrize("commit", [1, 2, 9])
@@ -136,6 +167,17 @@ def test_a_full_store_says_so_once_and_keeps_a_prefix(start, reference):
 
     shorter = server.converse(prompt(2, 100), 1000, id_slot=0)
     assert_resumes(server.crash(), reference, shorter)
+
+
+@pytest.mark.parametrize("options", [[], ["--rope-scale", 2]], ids=["same-model", "other-model"])
+def test_a_store_that_was_left_full_protects_again(start, options):
+    server = start(size="1M")
+    server.converse(prompt(1, 1700), 400)
+    server.stop()
+    assert "the store is full" in server.messages()[-1]
+    server = start(*options)
+    tokens = server.converse(prompt(2, 300), 1000)
+    assert_resumes(server.crash(), start(*options, store=None), tokens)
 
 
 def test_parked_conversations_make_room_for_the_one_in_use(start, reference):

@@ -186,20 +186,54 @@ def test_no_client_can_write_a_file_through_the_added_option(start, reference):
         ("mamba", [], "its model is recurrent"),
         ("llama", ["--parallel", 256, "--kv-unified"], "it has 256 slots"),
         ("llama", ["--lora", "ALORA"], "is an activated LoRA"),
+        ("llama", ["--mmproj", "PROJECTOR"], "as with a multimodal projector"),
     ],
 )
 def test_what_cannot_be_handled_is_named_once(
     start, gguf_files, store, tmp_path, architecture, options, cause
 ):
     model = gguf_files.write_tiny(tmp_path / "model.gguf", 1, architecture)
-    activated = gguf_files.write_lora(tmp_path / "lora.gguf", 2, invocation=[5, 6])
-    options = [activated if word == "ALORA" else word for word in options]
+    files = {
+        "ALORA": gguf_files.write_lora(tmp_path / "lora.gguf", 2, invocation=[5, 6]),
+        "PROJECTOR": gguf_files.write_projector(tmp_path / "projector.gguf"),
+    }
+    options = [files.get(word, word) for word in options]
     server = start(*options, model=model)
     assert_cold(server, start(*options, model=model, store=None), prompt(1, 100))
     [message] = server.messages()
     assert message.startswith(UNPROTECTED)
     assert cause in message
     assert not store.exists()
+
+
+def test_a_release_with_other_parameters_is_left_untouched(start, reference, store, tmp_path):
+    """To the adapter, a default that has moved looks like one that has changed."""
+    source = """
+#include <dlfcn.h>
+#include "llama.h"
+struct llama_context_params llama_context_default_params(void) {
+    __typeof__(llama_context_default_params) *real = dlsym(RTLD_NEXT, __func__);
+    struct llama_context_params params = real();
+    params.defrag_thold = 0;
+    return params;
+}"""
+    command = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-iquote", LLAMA / "include", "-xc", "-"]
+    subprocess.run([*command, "-o", tmp_path / "other.so"], input=source, text=True, check=True)
+    server = start(env={"LD_PRELOAD": f"{ADAPTER}:{tmp_path}/other.so"})
+    assert_cold(server, reference, prompt(1, 100))
+    [message] = server.messages()
+    assert message.startswith(UNPROTECTED + "its llama.cpp lays out its parameters in another way")
+    with pytest.raises(OSError, match="501"):
+        server.ask("/slots/0?action=erase", {})
+
+
+def test_the_variables_work_without_ckptctl(start, reference, store):
+    env = {"LD_PRELOAD": str(ADAPTER), "CONCORDIA_STORE": str(store), "CONCORDIA_SIZE": "16M"}
+    env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    server = start(store=None, env=env)
+    tokens = server.converse(prompt(1, 100))
+    server.stop()
+    assert_resumes(start(store=None, env=env), reference, tokens)
 
 
 def test_strictly_an_unprotected_server_exits(gguf_files, store, tmp_path):
@@ -211,6 +245,7 @@ def test_strictly_an_unprotected_server_exits(gguf_files, store, tmp_path):
         capture_output=True,
         text=True,
         timeout=120,
+        check=False,
     )
     assert result.returncode == 1
     assert "token by token; exiting, since CONCORDIA_STRICT is set" in result.stderr
@@ -234,6 +269,7 @@ def test_a_model_that_cannot_be_loaded_fails_as_it_would_have(gguf_files, store,
             capture_output=True,
             text=True,
             timeout=120,
+            check=False,
         )
         assert result.returncode == 1
         assert "failed to load model" in result.stderr
@@ -250,5 +286,7 @@ remove.restype = ctypes.c_bool
 print(remove(None, 0, 0, 0))
 """
     env = os.environ | {"LD_PRELOAD": str(ADAPTER), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-    result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True
+    )
     assert (result.stdout, result.stderr) == ("True\n", "")

@@ -195,9 +195,11 @@ static struct finding check_locked_memory(void)
 
 static struct finding check_preload(void)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX], adapter[PATH_MAX];
     if (part_find(PART_PRELOAD, path))
         return found(RESULT_FAILED, REINSTALL, "%s", error_message());
+    if (part_find(PART_LLAMA_ADAPTER, adapter))
+        return found(RESULT_WARNING, REINSTALL, "%s", error_message());
     return found(RESULT_OK, NULL, "%s", path);
 }
 

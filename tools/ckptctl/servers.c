@@ -8,10 +8,13 @@
 #include "tools/ckptctl/output.h"
 #include "tools/ckptctl/vllm.h"
 
+/* It has no traced region, so its kernels are left as they are. */
 static int protect_llama(char ***argv, size_t start)
 {
     (void)argv, (void)start;
-    return environment_preload(PART_LLAMA_ADAPTER);
+    int status =
+        getenv("CONCORDIA_TRACE") ? CONCORDIA_OK : environment_set("CONCORDIA_TRACE", "off");
+    return status ? status : environment_preload(PART_LLAMA_ADAPTER);
 }
 
 static const struct server {
