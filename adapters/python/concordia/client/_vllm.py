@@ -5,7 +5,7 @@ import operator
 from collections.abc import Generator, Sequence
 
 from concordia._errors import InvalidError
-from concordia.client._completion import Run, Token, check_parameters, check_prompt, tokens_of
+from concordia.client._completion import Run, check_parameters, check_prompt, tokens_of
 from concordia.client._http import Broken, Json, Server, ServerError
 
 # These would begin again at each request, or change what the stream holds.
