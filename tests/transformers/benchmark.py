@@ -12,8 +12,9 @@ import threading
 from pathlib import Path
 from time import perf_counter
 
+import peft
 import torch
-from concordia.transformers import _generate, _session, resumable
+from concordia.transformers import Training, _generate, _session, resumable
 from transformers import AutoModelForCausalLM
 
 PROMPT_TOKENS, NEW_TOKENS, LONG_CONTEXT = 128, 128, 2000
@@ -156,6 +157,23 @@ def restart(model, store):
     )
 
 
+def training(model, store):
+    tuned = peft.get_peft_model(model, peft.LoraConfig(r=8)).train()
+    optimizer = torch.optim.AdamW(tuned.parameters())
+    run, steps, commits = Training(tuned, "training", optimizer, store=store), [], []
+    tokens = arguments(model, PROMPT_TOKENS, 0)["input_ids"]
+    for _ in range(9):
+        start = perf_counter()
+        tuned(input_ids=tokens, labels=tokens).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        steps.append(perf_counter() - start)
+        assert run.commit()
+        commits.append(perf_counter() - start - steps[-1])
+    step, commit = (statistics.median(each) * 1e3 for each in (steps, commits))
+    print(f"Training a LoRA adapter: {commit:.0f} ms a commit, beside {step:.0f} ms a step")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path)
@@ -180,6 +198,7 @@ def main():
                 settings = {"cache_implementation": cache, "do_sample": do_sample}
                 met.append(decoding(model, store, options.rounds, inside, **settings))
                 met.append(room(model, store, **settings))
+        training(model, store)
     print("Every goal is met." if all(met) else "A goal is MISSED.")
     return not all(met)
 

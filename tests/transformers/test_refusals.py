@@ -6,7 +6,7 @@ import tiny
 import torch
 import transformers
 from concordia import UnsupportedError
-from concordia.transformers import resumable
+from concordia.transformers import _refusals, resumable
 from tiny import request
 
 
@@ -76,6 +76,7 @@ MODELS = {
     "recurrent cache .Linear": lambda: tiny.model(transformers.Lfm2ForCausalLM, full_attn_idxs=[1]),
     "recurrent cache.*Rwkv": lambda: tiny.model(transformers.RwkvForCausalLM),
     "recurrent cache.*RecurrentGemma": lambda: tiny.model(transformers.RecurrentGemmaForCausalLM),
+    "block-sparse attention": lambda: tiny.model(transformers.BigBirdForCausalLM, is_decoder=True),
     "encoder-decoder": lambda: tiny.model(transformers.T5ForConditionalGeneration),
     "OwnLoop.generate": lambda: tiny.model(OwnLoop),
     "not a generative model": lambda: tiny.llama().model,
@@ -121,3 +122,8 @@ def test_a_generate_that_something_else_has_replaced(store):
         resumable(model, "another")
     model.generate = print
     check_refused(model, "generate has been replaced", store)
+
+
+def test_an_old_transformers(store, monkeypatch):
+    monkeypatch.setattr(_refusals.transformers, "__version__", "5.9.0.dev0")
+    check_refused(tiny.llama(), "needs 5.17 or later", store)

@@ -15,7 +15,13 @@ import transformers
 from concordia.transformers import _kv, resumable
 from lives import Life, Story, Streamer, die, note, objects, watch
 from tiny import BATCH, request
-from transformers import DeepseekV3ForCausalLM, DynamicCache, Phi3ForCausalLM, StaticCache
+from transformers import (
+    DeepseekV3ForCausalLM,
+    DynamicCache,
+    Gemma4ForCausalLM,
+    Phi3ForCausalLM,
+    StaticCache,
+)
 
 each_cache = pytest.mark.parametrize("cache", ["dynamic", "static"])
 each_choice = pytest.mark.parametrize("do_sample", [False, True], ids=["greedy", "sampled"])
@@ -65,6 +71,12 @@ def latent_attention():
     return tiny.model(DeepseekV3ForCausalLM, num_key_value_heads=4, v_head_dim=6, **sizes)
 
 
+def shared_layers():
+    layers = {"num_hidden_layers": 6, "layer_types": ["sliding_attention", "full_attention"] * 3}
+    sizes = {"head_dim": 8, "global_head_dim": 16, "sliding_window": 6, "num_kv_shared_layers": 2}
+    return tiny.model(Gemma4ForCausalLM, hidden_size_per_layer_input=0, **layers, **sizes)
+
+
 def new_cache_at_8():
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [3.0] * 4}
     return tiny.model(Phi3ForCausalLM, original_max_position_embeddings=8, rope_parameters=rope)
@@ -85,7 +97,15 @@ def dropping_out():
 
 @pytest.mark.parametrize(
     "model",
-    [tiny.gpt2, tiny.with_lora, bfloat16, latent_attention, new_cache_at_8, stretching_rope],
+    [
+        tiny.gpt2,
+        tiny.with_lora,
+        bfloat16,
+        latent_attention,
+        shared_layers,
+        new_cache_at_8,
+        stretching_rope,
+    ],
 )
 def test_other_kinds_of_model_resume(model):
     Story(model, request(do_sample=True)).check_resumes(4, 1, 1, 1, 3)
@@ -138,6 +158,21 @@ def test_the_callers_cache_is_filled(is_static, cached):
         return request(cache=cache, return_dict_in_generate=True)()
 
     assert Story(tiny.llama, arguments).check_resumes(2, 4)["width"][0] == 4 - cached
+
+
+def test_the_compiled_step_is_the_first_to_run():
+    """On a GPU, generate compiles the steps of a static cache, but not its prefill."""
+
+    def model():
+        made = tiny.llama()
+        made._valid_auto_compile_criteria = lambda *_: True
+        made.get_compiled_call = lambda _: lambda **inputs: note("compiled", 1) or made(**inputs)
+        return made
+
+    story = Story(model, request(cache_implementation="static"))
+    assert story.run(kill_after=5).was_killed
+    life = story.run()
+    assert life["compiled"] == life["width"] == [1] * 9
 
 
 def test_a_kill_between_commit_and_emit_keeps_that_token_from_the_streamer_alone():

@@ -54,16 +54,21 @@ class _Resumable:
         _refusals.check_arguments(model, arguments)
         if model is not self.model:  # PEFT passes on that of its wrapper
             model.generation_config = self.model.generation_config
-        return _GENERATE(_StandIn(self, model, arguments.pop("streamer", None)), **arguments)
+        streamer = arguments.pop("streamer", None)
+        was_given_cache = any(isinstance(each, Cache) for each in arguments.values())
+        return _GENERATE(_StandIn(self, model, streamer, was_given_cache), **arguments)
 
 
 class _StandIn:
     """The model as one call of generate sees it. The model itself is left alone, for threads."""
 
-    def __init__(self, resumable: _Resumable, model: Any, streamer: Any) -> None:
+    def __init__(
+        self, resumable: _Resumable, model: Any, streamer: Any, was_given_cache: bool
+    ) -> None:
         self._resumable = resumable
         self._model = model
         self._streamer = streamer
+        self._was_given_cache = was_given_cache
         self._cache: Any = None
         self._cache_key = ""
         self._last_logged: Step | None = None  # until the loop has gone through it again
@@ -91,24 +96,15 @@ class _StandIn:
         self._cache_key = next((key for key in inputs if isinstance(inputs[key], Cache)), "")
         self._cache = cache = inputs.get(self._cache_key)
         _refusals.check_cache(cache)
-        rules = [_refusals.settings_of(each) for each in (*logits_processor, *stopping_criteria)]
-        is_the_callers = getattr(cache, "_is_user_defined", False)
         tensors = _weights.tensors_of(self._model)
-        fingerprint = _fingerprint.of_model(self._model, tensors) | _fingerprint.of_parts(
-            prompt=[input_ids, *map(inputs.get, _refusals.PROMPT_INPUTS), _kv.contents(cache)],
-            settings=[
-                generation_config,
-                rules,
-                input_ids.device,
-                any(module.training for module in self._model.modules()),
-                _kv.shape_of(cache, generation_config.max_length) if is_the_callers else None,
-            ],
-        )
+        rules = [*logits_processor, *stopping_criteria]
+        fingerprint = self._of_request(input_ids, inputs, generation_config, rules)
+        fingerprint |= _fingerprint.of_model(self._model, tensors)
         self._generation = Generation(
             session_at(self._resumable.store, self._resumable.capacity),
             self._resumable.name,
             generators_of({input_ids.device, *(tensor.device for tensor in tensors.values())}),
-            returns_cache=bool(is_the_callers or generation_config.return_dict_in_generate),
+            returns_cache=self._was_given_cache or bool(generation_config.return_dict_in_generate),
         )
 
         def process(tokens: torch.Tensor, scores: torch.Tensor) -> Any:
@@ -131,6 +127,21 @@ class _StandIn:
         if self._streamer is not None:
             self._streamer.end()
         return output
+
+    def _of_request(
+        self, input_ids: torch.Tensor, inputs: dict[str, Any], config: Any, rules: Sequence[object]
+    ) -> _fingerprint.Fingerprint:
+        cache = self._cache
+        return _fingerprint.of_parts(
+            prompt=[input_ids, *map(inputs.get, _refusals.PROMPT_INPUTS), _kv.contents(cache)],
+            settings=[
+                config,
+                [_refusals.settings_of(rule) for rule in rules],
+                input_ids.device,
+                any(module.training for module in self._model.modules()),
+                _kv.shape_of(cache, config.max_length) if self._was_given_cache else None,
+            ],
+        )
 
     def _go_to_last(
         self, steps: Sequence[Step], input_ids: torch.Tensor, inputs: dict[str, Any]

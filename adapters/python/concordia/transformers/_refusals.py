@@ -9,6 +9,8 @@ from transformers import GenerationMixin
 
 from concordia import UnsupportedError
 
+_OLDEST_VERSION = 5, 17
+
 _LAYERS = frozenset(
     {"DynamicLayer", "DynamicSlidingWindowLayer", "StaticLayer", "StaticSlidingWindowLayer"}
 )
@@ -61,6 +63,9 @@ def generator_in(model: torch.nn.Module) -> Any:
     """The Transformers model itself, inside the wrappers of PEFT and torch.compile."""
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < _OLDEST_VERSION:
+        oldest = ".".join(map(str, _OLDEST_VERSION))
+        raise refusal(f"with Transformers {transformers.__version__}; it needs {oldest} or later")
     for module in model.modules():
         _check_adapters(module)
         if isinstance(module, GenerationMixin):
