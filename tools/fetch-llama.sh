@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gives the tests conda-forge's CPU build of llama.cpp (about 900 MB), and what writes its models. If
+# Gives the tests conda-forge's CPU build of llama.cpp (about 900 MB), and a model for it. If
 # those cannot be fetched they report a skip. Run it from the top folder.
 set -eu
 . tools/need.sh

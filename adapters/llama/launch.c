@@ -47,8 +47,10 @@ static void take_first_key(const char *list)
             quoted = !quoted;
         else if (*at == ',' && !quoted && length)
             break;
+        else if (*at == '"' && quoted)
+            endpoint.key[length++] = *at++;
         else if (*at != ',' || quoted)
-            endpoint.key[length++] = *at == '"' && quoted ? *at++ : *at;
+            endpoint.key[length++] = *at;
     }
 }
 

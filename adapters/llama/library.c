@@ -38,7 +38,10 @@ void *library_find(const char *name, void *_Atomic *found)
     if (function)
         return function;
     function = dlsym(RTLD_NEXT, name);
-    return *found = function ? function : find_in_private_libraries(name);
+    if (!function)
+        function = find_in_private_libraries(name);
+    *found = function;
+    return function;
 }
 
 /* Builds do not reliably know their number, but a field that has moved shows in the defaults. */

@@ -225,7 +225,7 @@ static bool append_pieces(uint32_t at_least)
     piece = piece > BATCH_TOKENS ? piece : BATCH_TOKENS;
     for (struct conversation *each = conversations; each; each = each->next) {
         uint32_t count = unlogged(each);
-        if (count < at_least)
+        if (!count || count < at_least)
             continue;
         count = at_most(count, piece);
         uint8_t *entries = allocated(calloc(count, layout.entry_bytes));

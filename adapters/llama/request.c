@@ -56,7 +56,7 @@ static bool start_tls(struct connection *connection)
 
 /* Returns how many bytes it moved. If none, `awaited` is what to poll for, or 0 after a failure. */
 static size_t try_transfer(const struct connection *connection, char *bytes, size_t length,
-                           bool sending, short *awaited)
+                           bool sending, int *awaited)
 {
     ssize_t moved;
     if (connection->tls) {
@@ -78,15 +78,17 @@ static size_t try_transfer(const struct connection *connection, char *bytes, siz
 static bool transfer(struct connection *connection, char *bytes, size_t length, bool sending)
 {
     while (length) {
-        struct pollfd watched[] = {{.fd = connection->fd}, {.fd = connection->listener}};
-        size_t moved = try_transfer(connection, bytes, length, sending, &watched[0].events);
+        int awaited;
+        size_t moved = try_transfer(connection, bytes, length, sending, &awaited);
         bytes += moved;
         length -= moved;
         if (moved)
             continue;
-        poll(watched, 2, watched[0].events ? -1 : 0);
+        struct pollfd watched[] = {{connection->fd, (short)awaited, 0},
+                                   {connection->listener, 0, 0}};
+        poll(watched, 2, awaited ? -1 : 0);
         connection->server_is_stopping = watched[1].revents;
-        if (!watched[0].events || connection->server_is_stopping)
+        if (!awaited || connection->server_is_stopping)
             return false;
     }
     return true;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measures the adapter for llama-server, as docs/llama-server.md describes. It fails if a goal is missed.
+# Measures the adapter for llama-server, as docs/llama-server.md says. Fails if a goal is missed.
 # Usage, from the top folder: bench.sh BUILD_DIR [LLAMA_SERVER_OPTION...]
 # BENCH_THREADS is the number of threads that each server gets; the default is 1.
 set -eu

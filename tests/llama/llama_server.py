@@ -21,7 +21,7 @@ PROGRAM = LLAMA / "bin/llama-server"
 REAL_MODEL = LLAMA / "SmolLM2-135M-Instruct.gguf"
 GREEDY = {"temperature": 0, "ignore_eos": True, "return_tokens": True}
 MOST_LOST = 16
-# How tokens are batched cannot then tip a close choice. It is also fastest, as this build has no F16C.
+# How tokens are batched cannot then tip a close choice. It is also this build's fastest.
 FLOAT32_CACHE = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
 BROKEN = OSError, http.client.HTTPException
 
@@ -111,7 +111,7 @@ class Server:
         return tokens + self.complete(tokens, count, **fields)["tokens"]
 
     def examine(self, tokens, **fields):
-        """Returns how many tokens were reused, and the log-probability of each possible next one."""
+        """Returns how many tokens were reused, and the log-probability of each next one."""
         answer = self.complete(tokens, n_probs=97, **fields)
         odds = answer["completion_probabilities"][0]["top_logprobs"]
         return answer["timings"]["cache_n"], {each["id"]: each["logprob"] for each in odds}
@@ -169,7 +169,7 @@ def distance(odds, other):
 
 
 def assert_same_odds(odds, expected, tolerance=0.05):
-    """Batches of different sizes round differently. A single wrong token moves them much further."""
+    """Batches of different sizes round differently. One wrong token moves them further."""
     assert distance(odds, expected) < tolerance
 
 
@@ -186,7 +186,7 @@ def assert_cold(server, reference, tokens, **fields):
 
 
 def long_prompt(server, length=2000):
-    """Made-up records, and then their start again: to go on, the model must look all the way back."""
+    """Made-up records, then their start again, so that what follows depends on all of it."""
     chance = random.Random(1)
     things = ["apples", "boats", "candles", "drums", "flags", "gloves", "kettles", "lamps", "maps"]
     towns = ["Oslo", "Lima", "Cairo", "Paris", "Tokyo", "Rome", "Delhi", "Quito", "Hanoi", "Accra"]

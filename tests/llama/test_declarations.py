@@ -59,6 +59,8 @@ def test_every_field_has_the_real_place_size_and_kind(run_c):
     statements = "".join(fields) + "".join(f'printf("%zu\\n", {whole});' for whole in wholes)
     assert run_c("types.h", show, statements) == run_c("llama.h", show, statements)
 
-    sizes = 'printf("%zu\\n%zu", sizeof(struct llama_model_params), sizeof(struct llama_context_params));'
+    sizes = "".join(
+        f'printf("%zu\\n", sizeof(struct llama_{kind}_params));' for kind in ("model", "context")
+    )
     for ours, real in zip(run_c("types.h", "", sizes), run_c("llama.h", "", sizes), strict=True):
         assert int(ours) >= int(real) + 128

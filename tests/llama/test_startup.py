@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import select
 import shutil
 import socket
 import ssl
@@ -58,7 +59,22 @@ def test_the_plain_command_is_all_that_it_takes(model, tmp_path):
             os.remove(first_line.removeprefix("ckptctl: the store is "))
 
 
-def test_a_connection_kept_from_the_loading_is_not_served_too_soon(start):
+def test_a_connection_from_the_loading_is_closed_before_the_server_is_ready(start):
+    server = start()
+
+    def is_closed():
+        server.kill()
+        while True:
+            with socket.socket() as early:
+                if early.connect_ex(("127.0.0.1", server.port)) == 0:
+                    server.wait()
+                    return bool(select.select([early], [], [], 0)[0])
+
+    # On a busy machine a connection can come too late.
+    assert any(is_closed() for _ in range(10))
+
+
+def test_the_first_request_to_be_answered_finds_its_slot(start):
     server = start("--parallel", 32, "--kv-unified", "--no-cache-idle-slots")
     tokens = server.converse(prompt(1, 100), id_slot=31)
     body = json.dumps({"prompt": tokens, "n_predict": 1, "id_slot": 31})

@@ -1,4 +1,4 @@
-"""What ckptctl run makes of a vLLM command. The program only prints its arguments, in a real venv."""
+"""What ckptctl run makes of a vLLM command, whose program here only prints its arguments."""
 
 import json
 import os
@@ -18,7 +18,12 @@ CONFIG = {
     "kv_load_failure_policy": "recompute",
 }
 MODULE = "vllm.entrypoints.openai.api_server"
-PRINT = "import json, os, sys; print(json.dumps([os.environ['CONCORDIA_AUTO'], *sys.argv[1:]]))\n"
+PRINT = """
+import json, os, signal, sys
+modes = os.environ["CONCORDIA_AUTO"], os.environ["CONCORDIA_TRACE"]
+print(json.dumps([modes, *sys.argv[1:]]), flush=True)
+signal.raise_signal(signal.SIGTERM)
+"""
 
 
 def make_environment(folder, has_package):
@@ -51,10 +56,10 @@ def run(tmp_path):
             cwd=tmp_path,
             capture_output=True,
             text=True,
-            check=True,
+            check=False,
         )
-        automatic, *arguments = json.loads(result.stdout)
-        assert automatic == "0"
+        modes, *arguments = json.loads(result.stdout)
+        assert modes == ["0", "off"]
         return arguments, result.stderr.splitlines()
 
     return run

@@ -8,13 +8,10 @@
 #include "tools/ckptctl/output.h"
 #include "tools/ckptctl/vllm.h"
 
-/* It has no traced region, so its kernels are left as they are. */
 static int protect_llama(char ***argv, size_t start)
 {
     (void)argv, (void)start;
-    int status =
-        getenv("CONCORDIA_TRACE") ? CONCORDIA_OK : environment_set("CONCORDIA_TRACE", "off");
-    return status ? status : environment_preload(PART_LLAMA_ADAPTER);
+    return environment_preload(PART_LLAMA_ADAPTER);
 }
 
 static const struct server {
@@ -82,6 +79,15 @@ static const struct server *server_in(char *const argv[], size_t *start)
     return NULL;
 }
 
+/* No adapter has a traced region, so the server's kernels are left as they are. */
+static int protect(const struct server *server, char ***argv, size_t start)
+{
+    int status = server->protect(argv, start);
+    if (!status && !getenv("CONCORDIA_TRACE"))
+        status = environment_set("CONCORDIA_TRACE", "off");
+    return status ? status : environment_set("CONCORDIA_AUTO", "0");
+}
+
 /* With an adapter or without, logging its memory would only slow it down. */
 int server_prepare(char ***argv, const struct settings *settings)
 {
@@ -89,12 +95,20 @@ int server_prepare(char ***argv, const struct settings *settings)
     const struct server *server = server_in(*argv, &start);
     if (!server)
         return CONCORDIA_OK;
-    int status = server->protect ? server->protect(argv, start) : CONCORDIA_OK;
-    if (!server->protect)
-        say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It "
-            "will be restarted, but with none of its state",
-            server->name);
-    if (status || (!server->protect && settings->automatic == AUTOMATIC_ON))
-        return status;
-    return environment_set("CONCORDIA_AUTO", "0");
+    if (server->protect)
+        return protect(server, argv, start);
+    say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It will "
+        "be restarted, but with none of its state",
+        server->name);
+    return settings->automatic == AUTOMATIC_ON ? CONCORDIA_OK
+                                               : environment_set("CONCORDIA_AUTO", "0");
+}
+
+bool server_hides_failure(char *const argv[])
+{
+    size_t start;
+    const struct server *server = server_in(argv, &start);
+    return server && server->protect == vllm_protect && !is_among(argv + start, "-h") &&
+           !is_among(argv + start, "--help") && !is_among(argv + start, "-v") &&
+           !is_among(argv + start, "--version");
 }

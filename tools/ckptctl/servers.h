@@ -7,4 +7,7 @@
 /* If the command starts one, switches its adapter on or says that it has none. May replace argv. */
 int server_prepare(char ***argv, const struct settings *settings);
 
+/* Whether it exits with 0 when it fails, as vLLM does when its engine dies. */
+bool server_hides_failure(char *const argv[]);
+
 #endif

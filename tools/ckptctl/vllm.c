@@ -24,8 +24,7 @@
 
 #define NO_SCRIPT 99
 
-/* Runs $1 in the Python of the script $0: the one that its first line names, or the one beside it.
- */
+/* Runs $1 in the Python that the script $0 names in its first line, or in the one beside it. */
 #define IN_PYTHON_OF_SCRIPT                                          \
     "script=$(command -v \"$0\") || exit 99; "                       \
     "read -r line <\"$script\"; "                                    \
@@ -121,8 +120,7 @@ static char **probe_for(char *const *argv, size_t start)
                       (char *[]){"sh", "-c", IN_PYTHON_OF_SCRIPT, argv[start], AS_SCRIPT, NULL});
 }
 
-/* vLLM would not start with a connector that it cannot import. One that is missing is run's to
- * name. */
+/* vLLM would not start without the connector. If vLLM itself is missing, `run` will say so. */
 static bool lacks_package(char *const *argv, size_t start)
 {
     char **probe = probe_for(argv, start);
