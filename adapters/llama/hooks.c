@@ -86,12 +86,17 @@ HOOK struct llama_context *llama_init_from_model(struct llama_model *model,
     return context;
 }
 
+static void log_everything(void)
+{
+    if (protecting && !server.kv_is_behind)
+        log_tokens(1);
+}
+
 /* At a clean exit, and when an idle server goes to sleep. */
 HOOK void llama_free(struct llama_context *context)
 {
     if (context && context == server.context) {
-        if (protecting && !server.kv_is_behind)
-            log_tokens(1);
+        log_everything();
         log_close();
         server = (__typeof__(server)){0};
     }
@@ -212,8 +217,8 @@ HOOK size_t llama_state_seq_get_data_ext(struct llama_context *context, uint8_t 
                                          int32_t slot, uint32_t flags)
 {
     size_t length = REAL(llama_state_seq_get_data_ext)(context, saved, size, slot, flags);
-    if (is_ours(context) && length && !flags && !server.kv_is_behind) {
-        log_tokens(1);
+    if (is_ours(context) && length && !flags) {
+        log_everything();
         conversations_park(slot, saved, length);
     }
     return length;

@@ -6,6 +6,7 @@
 
 #include "cells.h"
 #include "conversations.h"
+#include "library.h"
 #include "report.h"
 #include "shelf.h"
 
@@ -16,8 +17,8 @@
 #define LONGEST_PAUSE_MS 2000
 #define FAILURES_UNTIL_STUCK 4
 
-/* No more can be restored than there are slots. A few others are spared being logged again. */
-#define PARKED_OBJECTS_MAX 16
+/* No more can be restored than there are slots, but these are spared being logged again. */
+#define PARKED_OBJECTS_AT_LEAST 16
 
 static struct {
     concordia_ticket ticket;
@@ -164,11 +165,14 @@ static bool remove_old(void)
 {
     if (!settle() || !drop_leftovers())
         return false;
-    unsigned parked = 0;
+    uint32_t parked = 0, slots = REAL(llama_n_seq_max)(layout.context);
     for (struct conversation *each = conversations; each; each = each->next) {
-        bool is_surplus = each->slot == PARKED &&
-                          (++parked > PARKED_OBJECTS_MAX || (is_stuck() && !is_released(each)));
-        if (each->slot == ENDED || is_surplus ? !drop(each) : !is_released(each) && !shorten(each))
+        bool is_wanted = each->slot != ENDED;
+        if (each->slot == PARKED)
+            is_wanted = (++parked <= slots || parked <= PARKED_OBJECTS_AT_LEAST) &&
+                        (is_released(each) || !is_stuck());
+        bool done = is_wanted ? is_released(each) || shorten(each) : drop(each);
+        if (!done)
             return false;
     }
     return commit() && settle();
@@ -243,8 +247,11 @@ void log_tokens(uint32_t at_least)
     if (!shelf.store || !any_is_due(at_least) || now_ms() < writer.resume_at_ms)
         return;
     bool is_well = remove_old() && release_leftovers() && note_places() && commit();
+    bool is_over_a_batch = any_is_due(BATCH_TOKENS + 1);
     while (is_well && any_is_due(at_least))
         is_well = settle() && append_pieces(at_least) && commit();
+    if (is_well && is_over_a_batch) /* too much to leave in flight */
+        settle();
     conversations_sweep(false);
 }
 

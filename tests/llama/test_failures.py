@@ -93,6 +93,14 @@ def test_a_kill_inside_a_commit_keeps_the_one_before(start, reference, commit):
     assert_same_odds(odds, reference.examine(tokens + prompt(2, 1))[1])
 
 
+def test_a_prompt_is_safe_by_the_time_it_is_answered(start, reference):
+    server = start()
+    for seed in range(3):
+        tokens = server.converse(prompt(seed, 500), 1)
+        server.kill()
+        assert_resumes(server.wait(), reference, tokens)
+
+
 def test_a_kill_inside_a_restore_loses_nothing(start, reference):
     server = start()
     tokens = server.converse(prompt(1, 100))
