@@ -24,7 +24,7 @@ def store(monkeypatch):
     with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="concordia-test-") as folder:
         path = Path(folder, "store")
         monkeypatch.setenv("CONCORDIA_STORE", str(path))
-        monkeypatch.setenv("CONCORDIA_SIZE", "8M")
+        monkeypatch.setenv("CONCORDIA_SIZE", "2M")
         yield path
 
 

@@ -1,6 +1,7 @@
 """Runs a program's lives, each in a child of this process, which has imported PyTorch already."""
 
 import atexit
+import gc
 import hashlib
 import json
 import logging
@@ -48,7 +49,9 @@ class Life:
             self.errors = errors.read()
         assert may_raise or self.status in (0, -signal.SIGKILL), self.errors
         self.was_killed = self.status == -signal.SIGKILL
-        self.messages = [each for each in self.errors.splitlines() if each.startswith("concordia")]
+        said = [each for each in self.errors.splitlines() if each.startswith("concordia")]
+        self.resumptions = [each for each in said if each.startswith("concordia: resuming ")]
+        self.messages = [each for each in said if each not in self.resumptions]
 
     @staticmethod
     def _live(program, notes, errors):
@@ -59,6 +62,7 @@ class Life:
             sys.stderr = sys.__stderr__
             logging.root.handlers.clear()
             atexit._clear()  # the parent's
+            gc.freeze()  # a collection would copy every page of the parent's heap
             for name in "last_value", "last_exc":  # pytest keeps an earlier failure there
                 vars(sys).pop(name, None)
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -144,6 +148,8 @@ class Story:
         assert [life.messages for life in lives] == [[]] * len(lives)
         for kind in "output", "token", "width", "logits", "end", "random", "cache":
             assert [each for life in lives for each in life[kind]] == stock[kind], kind
+        earlier = len(stock["token"]) - len(lives[-1]["token"])
+        assert lives[-1].resumptions == [f"concordia: resuming 'story' after token {earlier}"]
         assert lives[0]["prompt"] == stock["prompt"]
         assert not any(row for life in lives[1:] for row in life["prompt"][0])
         return stock
@@ -153,7 +159,7 @@ class Story:
         for kind in "output", "prompt", "token", "width", "logits", "end":
             assert life[kind] == stock[kind], kind
         (message,) = life.messages
-        assert all(cause in message for cause in causes), message
+        assert all(cause in message for cause in causes) and not life.resumptions, message
 
 
 def objects(path):

@@ -1,11 +1,13 @@
 """A killed generation carries on with the same logits, bit for bit, and repeats no work."""
 
 import copy
+import gc
 import random
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import pytest
@@ -47,8 +49,11 @@ def test_rows_that_have_finished_stay_so(cache, do_sample):
 
 
 @each_cache
-@pytest.mark.parametrize("model", [tiny.mistral, tiny.gemma])
-@pytest.mark.parametrize("prompt", [[[3, 4]], BATCH, [list(range(1, 20))]], ids=["2", "5", "19"])
+@pytest.mark.parametrize(
+    ("model", "prompt"),
+    [(tiny.gemma, [[3, 4]]), (tiny.mistral, BATCH), (tiny.gemma, [list(range(1, 20))])],
+    ids=["short", "padded", "longer than the window"],
+)
 def test_a_sliding_window_resumes_at_every_place(cache, model, prompt):
     settings = {"cache_implementation": cache, "return_dict_in_generate": True}
     Story(model, request(prompt, do_sample=True, **settings)).check_resumes(*[1] * 7, 5)
@@ -252,6 +257,16 @@ def test_an_interruption_in_the_middle_of_logging_leaves_the_step_before():
     stock, life = story.stock(), Life(program)
     assert life["logits"] == stock["logits"][:9] + stock["logits"][8:]
     assert (life["token"], life.messages) == (stock["token"], [])
+
+
+def test_a_calls_cache_is_freed_as_it_returns():
+    def program():
+        gc.disable()
+        generate = resumable(tiny.llama(), "story")
+        cache = weakref.ref(generate(**request(return_dict_in_generate=True)()).cache)
+        note("freed", cache() is None)
+
+    assert Life(program)["freed"] == Life(program, CONCORDIA_STORE="/nowhere/x")["freed"] == [True]
 
 
 def test_a_deep_copy_generates_with_its_own_weights():

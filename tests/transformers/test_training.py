@@ -61,6 +61,7 @@ def check_resumes(**how):
     ]
     assert [len(life["weights"]) for life in lives] == [1, 4, 3]
     assert [each for life in lives for each in life["weights"]] == stock["weights"]
+    assert lives[-1].resumptions == ["concordia: resuming 'tutor' after step 5"]
     assert len(set(stock["weights"])) > 2 and not any(life.messages for life in lives)
 
 

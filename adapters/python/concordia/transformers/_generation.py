@@ -1,6 +1,7 @@
 """One call of generate against the store: taking up where it was, and logging each token."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,7 +53,8 @@ class Generation:
         if entries:
             _kv.fill(cache, record.groups, entries, record.steps[-1].cached)
         self._logged_cache = cache
-        logger.info("concordia: resuming %r after %d tokens", self._name, len(record.steps))
+        level = logging.INFO if record.is_finished else logging.WARNING
+        logger.log(level, "concordia: resuming %r after token %d", self._name, len(record.steps))
         return tuple(record.steps)
 
     def _take_up(self, stem: str, fingerprint: Fingerprint) -> tuple[Record, list[Any]] | None:
@@ -63,7 +65,7 @@ class Generation:
             self._record = record = Record.read(session.store, stem)
             if record.fruitless_resumptions >= _MOST_FRUITLESS_RESUMPTIONS:
                 times = record.fruitless_resumptions
-                reason: object = f"the program has died on resuming it, {times} times in a row"
+                reason = f"the program has died on resuming it, {times} times in a row"
             else:
                 is_needed = self._returns_cache or not record.is_finished
                 entries = record.read_cache(session.store) if is_needed else []
@@ -73,7 +75,7 @@ class Generation:
         except NotFoundError:
             reason = "the store has evicted it, for lack of room"
         except Error as error:
-            reason = error
+            reason = str(error)
         report_cold_start(self._name, reason)
         self._discard(record)
         return None

@@ -5,6 +5,7 @@ for, so that a model whose weights change at every step still needs only one sto
 """
 
 import contextlib
+import copy
 import logging
 import os
 import threading
@@ -44,7 +45,7 @@ class Session:
         self._store: Store | None = None
         self._open_failure: Error | None = None
         self._is_sealing = False
-        self._was_full = False
+        self._was_full = False  # then no step waits for room, until one has found some
         self._mentioned: set[type[Error]] = set()  # by the runtime, at its first of each kind
         self._explained: set[type[Error]] = set()
 
@@ -52,12 +53,12 @@ class Session:
     def store(self) -> Store:
         """One that did not open is not tried again: the program has gone on without its state."""
         if self._open_failure:
-            raise self._open_failure.with_traceback(None)
+            raise copy.copy(self._open_failure)  # whose traceback would keep the caller's tensors
         if self._store is None:
             try:
                 self._store = self._open()
             except Error as error:
-                self._open_failure = None if isinstance(error, InvalidError) else error
+                self._open_failure = None if isinstance(error, InvalidError) else copy.copy(error)
                 raise
         return self._store
 
@@ -107,7 +108,8 @@ class Session:
         try:
             self.seal_when_there_is_room(change, steps)
         except Error as error:
-            self._explained |= {type(error)} & self._mentioned - mentioned
+            if type(error) in self._mentioned - mentioned:
+                self._explained.add(type(error))
             self.explain(error)
             return False
         return True
@@ -143,7 +145,8 @@ class Session:
             raise
         finally:
             self._is_sealing = False
-        self._was_full &= not steps
+        if steps:
+            self._was_full = False
 
     def drop(self, objects: Iterable[str]) -> None:
         for each in objects:

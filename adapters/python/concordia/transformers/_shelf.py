@@ -74,7 +74,7 @@ class Shelf:
             entry.was_reported = True
         return None
 
-    def _read_inherited(self, name: str) -> DamagedError | None:
+    def _read_inherited(self, name: str) -> str | None:
         damage, damaged = None, []
         logs = [each for each in self._unread.pop(name, ()) if each.endswith(LOG)]
         for log in sorted(logs, key=_serial):
@@ -83,7 +83,7 @@ class Shelf:
             except NotFoundError:
                 continue
             except DamagedError as error:
-                damage = error
+                damage = str(error)
                 damaged.append(log)
                 continue
             self._entries[name].append(_Entry(record.stem, record.fingerprint, record.is_finished))

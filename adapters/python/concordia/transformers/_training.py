@@ -70,7 +70,7 @@ class Training:
             state = self._read(name) if self._session.is_usable() else None
         if state:
             self._load(state)
-            logger.info("concordia: resuming %r after %d steps", name, self._step)
+            logger.warning("concordia: resuming %r after step %d", name, self._step)
 
     @property
     def step(self) -> int:
