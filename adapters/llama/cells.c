@@ -18,8 +18,11 @@ struct reading {
     bool is_located;
     size_t length; /* as its headers imply; 0 if they are not as expected */
 
-    size_t cache, tensor; /* what is being copied */
-    uint8_t *tensor_start;
+    /* Narrowed copies go here, side by side. In their own places each might touch another page. */
+    struct sequence excerpt;
+    size_t excerpt_missing; /* bytes of it that are yet to come */
+    size_t cache, tensor;   /* what is being copied, and where it starts in each */
+    uint8_t *tensor_start, *excerpt_start;
 };
 
 static _Thread_local struct reading *narrowing;
@@ -73,9 +76,27 @@ static void locate(struct reading *reading)
     for (size_t i = 0; i < layout.cache_count; i++)
         if (!locate_section(reading, i, &cursor))
             return;
-    reading->tensor_start = sequence->sections[FULL_CACHE].tensors;
     if (!cursor.overran && reading->wanted[FULL_CACHE].found == reading->count)
         reading->length = (size_t)(cursor.at - sequence->bytes);
+}
+
+static void begin_excerpt(struct reading *reading)
+{
+    uint32_t cells[CACHES_MAX];
+    for (size_t i = 0; i < CACHES_MAX; i++)
+        cells[i] = reading->wanted[i].high - reading->wanted[i].low;
+    if (!sequence_map(&reading->excerpt, cells))
+        return;
+    uint8_t *at = reading->excerpt_start = reading->excerpt.bytes;
+    reading->tensor_start = reading->sequence.sections[FULL_CACHE].tensors;
+    for (size_t i = 0; i < CACHES_MAX; i++) {
+        reading->excerpt.sections[i] = (struct section){at, cells[i]};
+        reading->excerpt_missing += layout.caches[i].cell_bytes * cells[i];
+        at += cache_tensor_bytes(&layout.caches[i], cells[i]);
+        for (uint32_t *cell = reading->wanted[i].cells;
+             cell < reading->wanted[i].cells + reading->count; cell++)
+            *cell -= *cell == NO_CELL ? 0 : reading->wanted[i].low;
+    }
 }
 
 /* Copies come in order. Returns NULL for one that does not. */
@@ -88,6 +109,8 @@ static const struct tensor *advance_to(struct reading *reading, const uint8_t *p
         if (place < reading->tensor_start + bytes)
             return tensor;
         reading->tensor_start += bytes;
+        reading->excerpt_start +=
+            tensor_bytes(tensor, reading->excerpt.sections[reading->cache].cells);
         if (++reading->tensor < cache->tensor_count)
             continue;
         reading->tensor = 0;
@@ -101,23 +124,28 @@ static const struct tensor *advance_to(struct reading *reading, const uint8_t *p
 void cells_narrow(uint8_t **to, size_t *offset, size_t *size)
 {
     struct reading *reading = narrowing;
-    if (reading && !reading->is_located)
+    if (reading && !reading->is_located) {
         locate(reading);
-    const struct tensor *tensor = reading && reading->length ? advance_to(reading, *to) : NULL;
+        if (reading->length)
+            begin_excerpt(reading);
+    }
+    const struct tensor *tensor = reading ? advance_to(reading, *to) : NULL;
     if (!tensor)
         return;
-    size_t lane = tensor->width * reading->sequence.sections[reading->cache].cells;
-    size_t start = (size_t)(*to - reading->tensor_start - sizeof tensor->header) % lane;
-    size_t end = start + *size;
-    if (end > lane)
+    size_t lane_bytes = tensor->width * reading->sequence.sections[reading->cache].cells;
+    size_t place = (size_t)(*to - reading->tensor_start - sizeof tensor->header);
+    size_t lane = place / lane_bytes, start = place % lane_bytes, end = start + *size;
+    if (lane >= tensor->lanes || end > lane_bytes)
         return;
     size_t low = reading->wanted[reading->cache].low * tensor->width;
     size_t high = reading->wanted[reading->cache].high * tensor->width;
-    low = low > start ? low : start;
-    high = high < end ? high : end;
-    *size = high > low ? high - low : 0;
-    *to += *size ? low - start : 0;
-    *offset += *size ? low - start : 0;
+    size_t from = low > start ? low : start, until = high < end ? high : end;
+    *size = until > from ? until - from : 0;
+    if (!*size)
+        return;
+    *to = reading->excerpt_start + sizeof tensor->header + lane * (high - low) + (from - low);
+    *offset += from - start;
+    reading->excerpt_missing -= *size;
 }
 
 static size_t serialise(struct sequence *sequence, int32_t id, uint32_t cells)
@@ -155,9 +183,9 @@ static size_t serialise_narrowed(struct reading *reading, int32_t slot)
 
 static void make_entries(const struct reading *reading, const int32_t *tokens, uint8_t *entries)
 {
+    const struct sequence *source = reading->excerpt.bytes ? &reading->excerpt : &reading->sequence;
     for (size_t i = 0; i < layout.cache_count; i++)
-        sequence_exchange(&reading->sequence, i, reading->wanted[i].cells, entries, reading->count,
-                          TO_ENTRIES);
+        sequence_exchange(source, i, reading->wanted[i].cells, entries, reading->count, TO_ENTRIES);
     for (uint32_t i = 0; i < reading->count; i++) {
         bool has_left = layout.window && reading->wanted[WINDOW_CACHE].cells[i] == NO_CELL;
         uint32_t word = (uint32_t)tokens[reading->first + i] | (has_left ? LEFT_WINDOW : 0);
@@ -177,10 +205,11 @@ bool cells_read(int32_t slot, const int32_t *tokens, uint32_t first, uint32_t co
         layout.streams == 1 ? serialise_shared(&reading, slot) : serialise_narrowed(&reading, slot);
     if (length && !reading.is_located)
         locate(&reading);
-    bool whole = length && length == reading.length;
+    bool whole = length && length == reading.length && !reading.excerpt_missing;
     if (whole)
         make_entries(&reading, tokens, entries);
     sequence_unmap(&reading.sequence);
+    sequence_unmap(&reading.excerpt);
     free(cells);
     return whole;
 }

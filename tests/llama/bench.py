@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import statistics
 import struct
 import sys
@@ -85,6 +86,7 @@ def decoding(server, plain, tokens, stopwatches):
 
 
 def main():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
         stopwatches = folder / "stopwatches"

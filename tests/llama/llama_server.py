@@ -67,7 +67,6 @@ class Server:
             stdout=self.log,
             stderr=self.log,
             env=os.environ | {"OMP_NUM_THREADS": str(threads)} | dict(env),
-            start_new_session=True,
         )
 
     def output(self):
