@@ -27,7 +27,7 @@ def changed(make, change):
 
 
 def nudge(model):
-    model.get_output_embeddings().weight[40, 7] += 1e-3
+    model.get_output_embeddings().weight[40, 8] += 1e-3  # not among the samples
 
 
 def two_adapters():
@@ -202,8 +202,8 @@ def test_a_full_store_is_fatal_if_strict(monkeypatch):
 
 def test_idle_generations_make_room(store, monkeypatch):
     monkeypatch.setenv("CONCORDIA_SIZE", "4M")
-    for first in range(1, 7):
-        story = Story(wide, request([[first] * 80]), name=f"story {first}")
+    for first, length in enumerate([40] * 5 + [130], 1):
+        story = Story(wide, request([[first] * length]), name=f"story {first}")
         assert story.run(kill_after=3).was_killed
     assert "generate/story 1/1.kv0" not in objects(store)
     assert story.run()["logits"] == story.stock()["logits"][3:]

@@ -127,6 +127,19 @@ def test_an_adapter_that_learns_from_its_own_samples_resumes_in_mid_sample():
     assert second["token"] == stock["token"][3 * 9 + 6 :] and not second.messages
 
 
+def test_a_step_does_not_take_up_the_like_sample_of_an_earlier_step():
+    def sample(model, step):
+        generate = resumable(model, "tutor")
+        return generate(input_ids=torch.tensor([[2]]), do_sample=True, max_new_tokens=4)
+
+    def program(kill_at=None):
+        train(kill_at, each_step=sample, every=4)
+
+    stock = Life(program)["weights"]
+    Life(lambda: forget("tutor"))
+    assert Life(lambda: program(kill_at=2))["weights"] + Life(program)["weights"] == stock
+
+
 def test_a_kill_in_a_commit_goes_back_one_step():
     first = Life(train, CONCORDIA_FAULT="kill-commit@4")
     assert first.was_killed and len(first["weights"]) == 3

@@ -25,10 +25,14 @@ _DIFFERENCES = {
     "weights": "other weights",
     "config": "another model configuration",
     "trained": "other trainable parameters, or another optimiser or scheduler",
+    "progress": "another step of training",
     "prompt": "another prompt",
     "settings": "other generation settings",
 }
 REQUEST_PARTS = frozenset({"prompt", "settings"})
+
+# By the name of each Training. A restart skips its earlier steps, and so their calls of generate.
+training_steps: dict[str, int] = {}
 
 # Where a model was loaded from, and notes on its making.
 _INCIDENTAL = frozenset(

@@ -133,6 +133,7 @@ class _StandIn:
     ) -> _fingerprint.Fingerprint:
         cache = self._cache
         return _fingerprint.of_parts(
+            progress=dict(_fingerprint.training_steps),
             prompt=[input_ids, *map(inputs.get, _refusals.PROMPT_INPUTS), _kv.contents(cache)],
             settings=[
                 config,

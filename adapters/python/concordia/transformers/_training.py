@@ -45,6 +45,7 @@ class Training:
             if not (hasattr(each, "state_dict") and hasattr(each, "load_state_dict")):
                 raise TypeError(f"a {type(each).__name__} has no state_dict and load_state_dict")
         self._model = model
+        self._name = name
         self._optimizer = optimizer
         self._stateful: list[Stateful] = [optimizer, *others]
         self._session = session_at(store, capacity)
@@ -67,10 +68,11 @@ class Training:
 
         _tree.Encoded(self._state())  # to refuse now what cannot be logged
         with self._session.lock:
-            state = self._read(name) if self._session.is_usable() else None
+            state = self._read() if self._session.is_usable() else None
         if state:
             self._load(state)
             logger.warning("concordia: resuming %r after step %d", name, self._step)
+        _fingerprint.training_steps[name] = self._step
 
     @property
     def step(self) -> int:
@@ -81,6 +83,7 @@ class Training:
         """Logs the state as it is now. False if that failed, which leaves the last one intact."""
         self._notice_changes()
         self._step += 1
+        _fingerprint.training_steps[self._name] = self._step
         state = _tree.Encoded(self._state())
         session = self._session
 
@@ -130,9 +133,9 @@ class Training:
             "python": random.getstate(),
         }
 
-    def _read(self, name: str) -> Any:
+    def _read(self) -> Any:
         """All is read, and so verified, before anything of the program's is changed."""
-        store = self._session.store
+        store, name = self._session.store, self._name
         try:
             if self._stem + _STATE in store:
                 return _tree.read(store, self._stem + _STATE)
