@@ -1,4 +1,4 @@
-"""One life of a rank whose pools are on the device. Usage: on_device.py start|save|load LAYOUT..."""
+"""One life of a rank with pools on the device. Usage: on_device.py start|save|load LAYOUT..."""
 
 import json
 import os

@@ -93,6 +93,7 @@ class Worker:
         )
         kv_transfer_state._KV_CONNECTOR_AGENT = self.connector
         self.driver = ActiveKVConnector(self.config, self.layers)
+        kv_transfer_state._KV_CONNECTOR_AGENT = None
 
     def notify_kv_cache_ready(self):
         self.connector.on_kv_cache_ready()
@@ -205,7 +206,7 @@ class Engine:
             skip_tokenizer_init=True,
             enforce_eager=True,
             block_size=BLOCK,
-            max_model_len=(blocks - 1) * BLOCK if blocks < 16 else 512,
+            max_model_len=min(blocks - 1, 16) * BLOCK,
             num_gpu_blocks_override=blocks,
             kv_transfer_config=KVTransferConfig(**flag),
             **arguments,

@@ -1,5 +1,6 @@
 """A whole engine with a tiny model. Each run is a process of its own, and ends by SIGKILL."""
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ from vllm.lora.request import LoRARequest
 
 # Once here, and not in every child.
 for module in (
+    "vllm.entrypoints.common.cli_args",
     "vllm.v1.engine.llm_engine",
     "vllm.v1.worker.cpu_worker",
     "vllm.v1.worker.cpu.standalone_model_runner",
@@ -35,6 +37,7 @@ class Answer(NamedTuple):
 def generate(model, tokens=PROMPT, count=40, *, adapter=None, flag=FLAG, **settings):
     def child():
         os.setpgid(0, 0)
+        gc.freeze()  # vLLM collects often, which would copy every page
         llm = LLM(
             str(model),
             skip_tokenizer_init=True,
@@ -62,7 +65,8 @@ def generate(model, tokens=PROMPT, count=40, *, adapter=None, flag=FLAG, **setti
     try:
         assert receiver.poll(600)
         answer = receiver.recv()
-        await_seals(Path(os.environ["CONCORDIA_STORE"]))
+        if flag:
+            await_seals(Path(os.environ["CONCORDIA_STORE"]))
         return answer
     finally:
         os.killpg(process.pid, signal.SIGKILL)

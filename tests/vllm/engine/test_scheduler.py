@@ -153,6 +153,7 @@ def test_two_ranks_restore_what_both_hold(model, stores, messages):
     for restored in 3, 5:
         with Engine(model, **settings) as engine:
             assert engine.generate(PROMPT) == restored * BLOCK
+        assert [counters(store)["restores"] for store in stores.iterdir()] == [restored] * 2
     assert messages() == []
 
 
@@ -237,6 +238,24 @@ def test_an_adapter_that_is_replaced_while_serving_is_left_out(model, tmp_path, 
     (message,) = messages()
     assert "has been written since vLLM started" in message
     assert len(block_names(*stores.iterdir())) == 5
+
+
+def test_two_adapters_with_one_number_are_left_out(model, tmp_path, stores, messages):
+    first, second = (str(write_adapter(tmp_path / str(seed), seed)) for seed in (1, 2))
+    with Engine(model, enable_lora=True) as engine:
+        for path in first, second:  # a worker would go on with the first
+            engine.generate(PROMPT, lora_request=LoRARequest("a", 1, path), meaning=1)
+    (message,) = messages()
+    assert "shares its lora_int_id" in message
+    assert len(block_names(*stores.iterdir())) == 5
+
+
+def test_the_longest_context_is_part_of_the_identity(model):
+    """LongRoPE picks its factors by it."""
+    warm(model)
+    with Engine(model, blocks=12) as engine:
+        assert engine.core.vllm_config.model_config.max_model_len == 11 * BLOCK
+        assert engine.generate(PROMPT) == 0
 
 
 def test_a_long_request_outlives_the_short_ones_that_fill_the_store(model, stores, monkeypatch):

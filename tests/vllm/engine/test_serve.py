@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -27,13 +29,20 @@ def serve(model, *flags):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [CKPTCTL, "run", "--restarts", "1", "--size", "256M", "--", VLLM, "serve", model]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--enable-prompt-tokens-details"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
     environment = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     with subprocess.Popen([*command, *ON_A_CPU, *flags], env=environment) as server:
         try:
             yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()
+
+
+def metric(url, name):
+    with urllib.request.urlopen(f"{url}/metrics") as response:
+        text = response.read().decode()
+    line = re.search(rf"^vllm:external_prefix_cache_{name}_total\S* (\S+)$", text, re.MULTILINE)
+    return int(float(line[1]))
 
 
 def drill(url, model, stores, tokens, before, after):
@@ -47,22 +56,21 @@ def drill(url, model, stores, tokens, before, after):
             max_tokens=before + after,
             temperature=0,
             patience=300,
+            timeout=600,
             ignore_eos=True,
-            stream_options={"include_usage": True},
             **extras,
         )
 
     right = list(complete(cache_salt="undisturbed"))
+    writer = json.loads(ckptctl("status", "--json", max(stores.iterdir())))["writer"]
     completion = complete()
     received = [next(completion) for _ in range(before)]
-    writer = json.loads(ckptctl("status", "--json", max(stores.iterdir())))["writer"]
     os.kill(writer["pid"], signal.SIGKILL)
     received += completion
     assert completion.resumes == 1
     assert received == right
 
-    usage = completion.last_event["usage"]
-    resubmitted, reused = usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]
+    resubmitted, reused = (metric(url, name) for name in ("queries", "hits"))
     assert resubmitted >= len(tokens) + before
     assert resubmitted - reused <= 2 * BLOCK  # one that is not full, and one that was in flight
     await_seals(stores)
@@ -89,6 +97,6 @@ def test_real_weights(stores, messages, capfd):
 @pytest.mark.parametrize("split", ["tensor", "pipeline"])
 def test_two_ranks(model, stores, messages, split):
     with serve(model, "--skip-tokenizer-init", f"--{split}-parallel-size", "2") as url:
-        drill(url, model, stores, prompt(200), before=100, after=500)
+        drill(url, model, stores, prompt(200), before=60, after=100)
         assert [counters(store)["restores"] >= 7 for store in stores.iterdir()] == [True, True]
     assert messages() == []

@@ -18,7 +18,7 @@ _FILE_LOADERS = {
     *("runai_streamer", "runai_streamer_sharded", "sharded_state", "bitsandbytes", "gguf"),
 }
 _DRAFTERS_WITHOUT_KV = {"ngram", "ngram_gpu", "suffix"}
-# The weights' digest stands for where they lie, and the length asked for stands for the one that fit.
+_FITTED = -1  # as a max_model_len, which then follows the memory that happens to be free
 _INCIDENTAL = {"model", "model_weights", "revision", "max_model_len"}
 _MEDIA_SETTINGS = ("mm_processor_kwargs", "media_io_kwargs", "video_pruning_rate")
 
@@ -84,13 +84,16 @@ def identify(config: Any, cache: Any, pool: Pool) -> Identity:
     model, parallel = config.model_config, config.parallel_config
     (group,) = cache.kv_cache_groups
     layers = config.compilation_config.static_forward_context
-    # vLLM's own lists of what shapes the computation grow as it does.
+    # vLLM's own lists of what shapes the computation grow as it does. The weights' digest stands
+    # for where they lie.
     settings = {
         "vllm": vllm.__version__,
         "model": {
             key: value for key, value in model.compile_factors().items() if key not in _INCIDENTAL
         },
-        "length": model.original_max_model_len,
+        # Some kinds of RoPE depend on it.
+        "length": _FITTED if model.original_max_model_len == _FITTED else model.max_model_len,
+        "lora": config.lora_config and config.lora_config.compile_factors(),
         "media": [getattr(model.multimodal_config, key, None) for key in _MEDIA_SETTINGS],
         "loader": [
             config.load_config.model_loader_extra_config,

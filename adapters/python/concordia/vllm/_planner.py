@@ -6,11 +6,10 @@ So nothing is ever computed from a block that failed to load, or shares it, or i
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from concordia._errors import Error
-from concordia.vllm._files import Weights, digest_of
+from concordia.vllm._adapters import Adapters
 from concordia.vllm._names import BASE_MODEL, Chain, adapter_of
 from concordia.vllm._notices import Notices
 from concordia.vllm._protocol import Block, Plan, Report, Unprotected
@@ -27,7 +26,6 @@ _TableOf = Callable[[str], Sequence[int]]  # a request's block table, by its id
 class _Followed:
     request: Any
     chain: Chain
-    adapter: Weights | None
     offered: int = 0  # leading blocks that the ranks have been asked to save
     first_restorable: int = 0  # as of the latest count
 
@@ -36,40 +34,36 @@ class Planner:
     def __init__(
         self, reports: Sequence[Report], block_size: int, started_ns: int, notices: Notices
     ) -> None:
-        self._block_size, self._started_ns, self._notices = block_size, started_ns, notices
+        self._block_size, self._notices = block_size, notices
         self._room = min(report.room for report in reports)
         # What every rank is believed to hold. A mistake costs a failed load, or a recomputation.
         self._held = set.intersection(*(report.found for report in reports))
         self._adapters_at_start = set(map(adapter_of, self._held))
-        self._adapters: dict[str, Weights] = {}
+        self._adapters = Adapters(started_ns)
         self._followed: dict[str, _Followed] = {}
         self._on_trial: dict[str, int] = {}  # how many tokens each had when it was restored
         self._saved_since_touches = 0
         self._plan = Plan()
 
     def follow(self, request: Any) -> None:
+        lora = request.lora_request
         try:
+            digest = self._adapters.digest(lora) if lora else BASE_MODEL
             if request.prompt_embeds is not None:
                 raise Unprotected("its prompt is given as embeddings")
             if request.resumable:
                 raise Unprotected("its input is streamed")
-            adapter = self._find_adapter(request.lora_request)
         except (Error, OSError) as reason:
             self._leave_out(reason)
             return
-        digest = BASE_MODEL
-        if adapter:
-            digest = digest_of([adapter.digest, request.lora_request.is_3d_lora_weight])
         chain = Chain(request, self._block_size, digest)
-        self._followed[request.request_id] = _Followed(request, chain, adapter)
+        self._followed[request.request_id] = _Followed(request, chain)
 
         if chain.nameless_from is not None:
             self._leave_out("its media are not identified by their hashes")
         if self._adapters_at_start and adapter_of(chain.scope) not in self._adapters_at_start:
-            which = f"the adapter {request.lora_request.lora_name!r}" if adapter else "no adapter"
-            self._notices.say(
-                digest, f"starting cold with {which}: the saved state is for other adapters or none"
-            )
+            which = f"the adapter {lora.lora_name!r}" if lora else "the base model"
+            self._notices.say(digest, f"starting cold with {which}, of which no block is saved")
 
     def forget(self, request: Any) -> None:
         if followed := self._followed.pop(request.request_id, None):
@@ -135,13 +129,13 @@ class Planner:
                     break
 
     def _offer(self, followed: _Followed, full: int, allowance: int, table_of: _TableOf) -> int:
-        """Says how many of the blocks are new. What exceeds the allowance waits for a later step."""
+        """Says how many blocks are new. What exceeds the allowance waits for a later step."""
         limit = int(self._room * _REQUEST_SHARE)
         if full > limit:
             self._notices.say_unprotected(
                 "full",
-                f"the store is full at {limit * self._block_size} tokens of a request, and the rest "
-                "would be recomputed; remove it, and raise --size or CONCORDIA_SIZE",
+                f"the store is full at {limit * self._block_size} tokens of a request, and the "
+                "rest would be recomputed; remove it, and raise --size or CONCORDIA_SIZE",
             )
         end = followed.chain.extend(min(full, limit))
         if end <= followed.offered or not self._adapter_is_sound(followed):
@@ -164,19 +158,10 @@ class Planner:
         """A block is useless without those before it, so the last must be evicted first."""
         self._plan.touches += reversed(followed.chain.names[: followed.offered])
 
-    def _find_adapter(self, lora: Any) -> Weights | None:
-        if lora is None:
-            return None
-        if lora.lora_path not in self._adapters:
-            path = Path(lora.lora_path).expanduser()
-            self._adapters[lora.lora_path] = Weights(path, self._started_ns)
-        return self._adapters[lora.lora_path]
-
     def _adapter_is_sound(self, followed: _Followed) -> bool:
-        """vLLM reads an adapter again whenever it has made room for others."""
         try:
-            if followed.adapter:
-                followed.adapter.check_unchanged()
+            if lora := followed.request.lora_request:
+                self._adapters.check(lora)
         except (Error, OSError) as reason:
             del self._followed[followed.request.request_id]
             self._leave_out(reason)

@@ -67,7 +67,11 @@ def combine_sampled_and_draft_tokens_cpu(
 
 @kernel
 def post_update_cpu(states, computed, last, bins, sampled, counts, rejected, starts, tokens, total):
+    if starts is None:  # in a pipeline's earlier stages, which have counted the tokens already
+        starts = torch.zeros(len(states) + 1, dtype=torch.int32)
     for row, state, span in requests(states, starts):
+        if state < 0:
+            continue
         if counts[row]:
             last[state] = tokens[state, total[state]] = sampled[row, 0]
             total[state] += 1
