@@ -80,7 +80,7 @@ HOOK struct llama_context *llama_init_from_model(struct llama_model *model,
         can_handle(model, context)) {
         server.context = context;
         server.memory = REAL(llama_get_memory)(context);
-        identity_add_context(&params);
+        identity_add_context(model, context, &params);
         layout_begin(context, window_to_restore(model, context, params.swa_full));
     }
     return context;

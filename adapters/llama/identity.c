@@ -1,9 +1,13 @@
 #include "identity.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "library.h"
 #include "report.h"
@@ -24,6 +28,13 @@ static struct {
     bool applied, default_is_known;
     struct digest by_default;
 } loras;
+
+static struct {
+    int *files; /* that are mapped; one that is renamed or removed stays as it is */
+    size_t count;
+    struct digest as_loaded;
+    bool has_overrides;
+} weights;
 
 static void add_text(struct digest *digest, const char *text)
 {
@@ -46,6 +57,36 @@ static bool add_shards(struct digest *digest, const char *path,
         added = add(digest, shard);
     }
     return added;
+}
+
+static void add_last_write(struct digest *digest, int fd)
+{
+    struct stat file = {0};
+    fstat(fd, &file);
+    int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+    DIGEST_ADD(digest, facts);
+}
+
+static bool watch(struct digest *last_writes, const char *path)
+{
+    int *files = allocated(reallocarray(weights.files, weights.count + 1, sizeof *files));
+    if (!files)
+        return false;
+    weights.files = files;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return give_up("cannot read %s: %s", path, strerror(errno));
+    files[weights.count++] = fd;
+    add_last_write(last_writes, fd);
+    return true;
+}
+
+bool identity_holds(void)
+{
+    struct digest now = {0};
+    for (size_t i = 0; i < weights.count; i++)
+        add_last_write(&now, weights.files[i]);
+    return digest_equal(now, weights.as_loaded) || give_up("its model's file has been written to");
 }
 
 /* The digest must be of the very bytes that were loaded, whoever replaces the file meanwhile. */
@@ -77,10 +118,16 @@ struct llama_model *identity_load_model(const char *path, const struct llama_mod
     active_loras = (struct digest){0};
     loras.count = 0;
     loras.applied = false;
+    while (weights.count)
+        close(weights.files[--weights.count]);
+    weights.as_loaded = (struct digest){0};
+    weights.has_overrides = params->kv_overrides && params->kv_overrides->key[0];
 
     struct digest stamp = {0};
     add_shards(&stamp, path, digest_add_stamp);
     struct llama_model *model = REAL(llama_model_load_from_file)(path, *params);
+    if (model && params->use_mmap)
+        add_shards(&weights.as_loaded, path, watch);
     if (model)
         add_loaded(&identity.aspects[ASPECT_WEIGHTS], path, stamp);
     add_overrides(&identity.aspects[ASPECT_WEIGHTS], params->kv_overrides);
@@ -107,11 +154,27 @@ struct llama_adapter_lora *identity_load_lora(struct llama_model *model, const c
     return handle;
 }
 
-void identity_add_context(const struct llama_context_params *params)
+/* LongRoPE has other factors for a slot that is longer than the model's original context. */
+static int64_t length_class(const struct llama_model *model, uint32_t length)
+{
+    char architecture[64], key[128], original[32];
+    if (weights.has_overrides) /* which the model's metadata does not show */
+        return length;
+    REAL(llama_model_meta_val_str)
+    (model, "general.architecture", architecture, sizeof architecture);
+    snprintf(key, sizeof key, "%s.rope.scaling.original_context_length", architecture);
+    return length > (REAL(llama_model_meta_val_str)(model, key, original, sizeof original) > 0
+                         ? strtoll(original, NULL, 10)
+                         : REAL(llama_model_n_ctx_train)(model));
+}
+
+void identity_add_context(const struct llama_model *model, const struct llama_context *context,
+                          const struct llama_context_params *params)
 {
     float factors[] = {params->rope_freq_base,   params->rope_freq_scale, params->yarn_ext_factor,
                        params->yarn_attn_factor, params->yarn_beta_fast,  params->yarn_beta_slow};
-    int64_t choices[] = {params->rope_scaling_type, params->yarn_orig_ctx, params->attention_type};
+    int64_t choices[] = {params->rope_scaling_type, params->yarn_orig_ctx, params->attention_type,
+                         length_class(model, REAL(llama_n_ctx_seq)(context))};
     DIGEST_ADD(&identity.aspects[ASPECT_ROPE], factors);
     DIGEST_ADD(&identity.aspects[ASPECT_ROPE], choices);
 }

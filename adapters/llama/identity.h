@@ -28,12 +28,16 @@ extern struct digest active_loras;
 struct llama_model *identity_load_model(const char *path, const struct llama_model_params *params);
 struct llama_adapter_lora *identity_load_lora(struct llama_model *model, const char *path);
 
-void identity_add_context(const struct llama_context_params *params);
+void identity_add_context(const struct llama_model *model, const struct llama_context *context,
+                          const struct llama_context_params *params);
 void identity_apply_loras(struct llama_adapter_lora *const *applied, size_t count,
                           const float *scales);
 
 /* Once the server has set its context up. */
 void identity_finish(struct digest cache_layout);
+
+/* Mapped weights change with their file. Gives up once that has been written to. */
+bool identity_holds(void);
 
 /* The LoRA adapters of a request that names none, or NULL if the server has not shown them. */
 const struct digest *identity_default_loras(void);

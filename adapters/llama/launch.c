@@ -1,7 +1,7 @@
 /* Before main: decides whether this is a llama-server that can be protected. */
 #include "launch.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,8 +61,13 @@ static void read_first_key(const char *path)
     FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "re") : NULL;
     if (!file)
         return;
-    while (!endpoint.key[0] && fgets(endpoint.key, sizeof endpoint.key, file))
-        endpoint.key[strcspn(endpoint.key, "\n")] = '\0';
+    while (!endpoint.key[0] && fgets(endpoint.key, sizeof endpoint.key, file)) {
+        size_t length = strcspn(endpoint.key, "\n");
+        /* The server keeps blanks around a key, but no request can. */
+        bool is_usable = length && !isspace((unsigned char)endpoint.key[0]) &&
+                         !isspace((unsigned char)endpoint.key[length - 1]);
+        endpoint.key[is_usable ? length : 0] = '\0';
+    }
     fclose(file);
 }
 
@@ -76,6 +81,13 @@ static void find_endpoint(char **argv)
         read_first_key(setting(argv, "--api-key-file", NULL));
 }
 
+/* A router passes its own options on to its servers, in place of their presets'. */
+static bool needs_slot_folder(char **argv)
+{
+    bool has_presets = *setting(argv, "--models-preset", "LLAMA_ARG_MODELS_PRESET");
+    return !*setting(argv, SLOT_OPTION, NULL) && (!has_presets || getenv(ROUTER_VARIABLE));
+}
+
 static int protected_main(int argc, char **argv, char **environment)
 {
     static char **extended;
@@ -83,8 +95,7 @@ static int protected_main(int argc, char **argv, char **environment)
     if (!library_check())
         return program_main(argc, argv, environment);
     find_endpoint(argv);
-    if (*setting(argv, SLOT_OPTION, NULL) ||
-        !(extended = allocated(calloc(argc + 3, sizeof *argv))))
+    if (!needs_slot_folder(argv) || !(extended = allocated(calloc(argc + 3, sizeof *argv))))
         return program_main(argc, argv, environment);
     extended[0] = argv[0];
     extended[1] = SLOT_OPTION;

@@ -6,6 +6,9 @@
 
 #define API_KEY_MAX 4096
 
+/* Set in the servers that a router starts. */
+#define ROUTER_VARIABLE "LLAMA_SERVER_ROUTER_PORT"
+
 extern struct endpoint {
     const char *prefix;
     char key[API_KEY_MAX + 1];

@@ -244,7 +244,8 @@ static bool append_pieces(uint32_t at_least)
 /* With nothing due it commits nothing, which lets ckptctl see that a restored state never helps. */
 void log_tokens(uint32_t at_least)
 {
-    if (!shelf.store || !any_is_due(at_least) || now_ms() < writer.resume_at_ms)
+    if (!shelf.store || !any_is_due(at_least) || now_ms() < writer.resume_at_ms ||
+        !identity_holds())
         return;
     bool is_well = remove_old() && release_leftovers() && note_places() && commit();
     bool is_over_a_batch = any_is_due(BATCH_TOKENS + 1);

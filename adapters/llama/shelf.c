@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launch.h"
 #include "layout.h"
 #include "report.h"
 
@@ -56,7 +57,7 @@ static int open_at(const char *path)
     return concordia_open(&options, &shelf.store);
 }
 
-/* A router's servers are all given one path. Each that finds it taken keeps a store beside it. */
+/* A router's servers keep their stores beside the path, and so does one that finds it taken. */
 static int open_store(void)
 {
     const char *given = getenv("CONCORDIA_STORE");
@@ -70,9 +71,10 @@ static int open_store(void)
     snprintf(path, sizeof path, "%s%s", given, is_folder ? "/llama-server" : "");
     snprintf(beside, sizeof beside, "%s.%016" PRIx64, path, ours.low);
 
-    bool has_own = access(beside, F_OK) == 0;
+    bool is_device = exists && S_ISCHR(file.st_mode);
+    bool has_own = !is_device && (getenv(ROUTER_VARIABLE) || access(beside, F_OK) == 0);
     int status = open_at(has_own ? beside : path);
-    if (status != CONCORDIA_LOCKED || has_own || (exists && S_ISCHR(file.st_mode)))
+    if (status != CONCORDIA_LOCKED || has_own || is_device)
         return status;
     say("%s, so this server's is %s", concordia_error(), beside);
     return open_at(beside);

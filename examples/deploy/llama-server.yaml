@@ -1,6 +1,6 @@
 # llama-server under Concordia, within the "restricted" Pod Security Standard. It needs an image of
 # yours with llama-server and ckptctl on its path, a claim named models, and a key:
-#   kubectl create secret generic llama-server --from-file=api-key
+#   kubectl create secret generic llama-server --from-literal=api-key=KEY
 apiVersion: apps/v1
 kind: Deployment
 metadata:

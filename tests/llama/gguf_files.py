@@ -84,7 +84,7 @@ def random_tensors(seed, shapes, deviation=0.12):
     }
 
 
-def write_tiny(path, seed, architecture="llama", shard_tensors=0):
+def write_tiny(path, seed, architecture="llama", shard_tensors=0, long_rope=False):
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=shard_tensors)
     config = {
         "max_position_embeddings": 8192,
@@ -113,6 +113,11 @@ def write_tiny(path, seed, architecture="llama", shard_tensors=0):
     for layer in range(LAYERS):
         shapes |= {f"blk.{layer}.{k}": v for k, v in LAYER_SHAPES[architecture].items()}
     tensors = random_tensors(seed, shapes)
+    if long_rope:
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LONGROPE)
+        writer.add_rope_scaling_orig_ctx_len(4096)
+        for kind, factor in {"short": 1, "long": 4}.items():
+            tensors[f"rope_factors_{kind}.weight"] = np.full(KV_WIDTH // 2, factor, np.float32)
     finish(writer, {k: -abs(v) if k.endswith("ssm_a") else v for k, v in tensors.items()})
     return path
 

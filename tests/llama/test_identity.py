@@ -69,6 +69,43 @@ def test_a_then_b_starts_cold_and_a_resumes(start, files, before, after, cause):
     assert_resumes(start(*before), start(*before, store=None), tokens, most_lost=1)
 
 
+@pytest.mark.parametrize(
+    ("options", "limit"),
+    [([], 4096), (["--override-kv", "llama.rope.scaling.original_context_length=int:1024"], 1024)],
+    ids=["stated", "overridden"],
+)
+def test_long_rope_depends_on_the_length_of_a_slot(start, gguf_files, tmp_path, options, limit):
+    model = gguf_files.write_tiny(tmp_path / "model.gguf", 1, long_rope=True)
+    short, long = ([*options, "--ctx-size", 2 * limit, "--parallel", slots] for slots in (2, 1))
+    tokens = leave_conversation(start(*short, model=model))
+    server, plain = start(*long, model=model), start(*long, model=model, store=None)
+    assert_cold(server, plain, tokens)
+    assert server.messages() == [COLD + ROPE]
+    other = start(*short, model=model, store=None)
+    assert distance(plain.examine(tokens)[1], other.examine(tokens)[1]) > 0.05
+
+
+def test_weights_that_are_overwritten_under_the_server_end_the_logging(
+    start, reference, model, files, tmp_path
+):
+    path = Path(shutil.copy(model, tmp_path))
+    server = start(model=path)
+    shutil.copyfile(files["OTHER"], path)
+    tokens = leave_conversation(server)
+    assert server.messages()[1:] == [
+        "llama-server is unprotected: its model's file has been written to"
+    ]
+    assert_cold(start(), reference, tokens)
+
+
+def test_weights_that_are_replaced_by_name_do_not(start, reference, model, files, tmp_path):
+    path = Path(shutil.copy(model, tmp_path))
+    server = start(model=path)
+    Path(shutil.copy(files["OTHER"], tmp_path)).rename(path)
+    tokens = leave_conversation(server)
+    assert_resumes(start(), reference, tokens)
+
+
 def test_an_unrotated_cache_is_another_layout(start):
     leave_conversation(start(*QUANTISED))
     assert start(*QUANTISED, env={"LLAMA_ATTN_ROT_DISABLE": "1"}).messages() == [COLD + CACHE]

@@ -20,6 +20,7 @@ from llama_server import (
     PROGRAM,
     assert_cold,
     assert_resumes,
+    assert_same_odds,
     free_port,
     prompt,
     wait_for,
@@ -114,7 +115,7 @@ def test_the_first_request_to_be_answered_finds_its_slot(start):
     ids=["list", "quoted", "variable", "file"],
 )
 def test_under_an_api_key(start, reference, tmp_path, options, env, key):
-    (tmp_path / "keys").write_text("\none\ntwo")
+    (tmp_path / "keys").write_text("\n# a remark \nthree\r\none\ntwo")
     server = start(*[tmp_path / "keys" if word == "FILE" else word for word in options], env=env)
     with pytest.raises(OSError, match="401"):
         server.complete(prompt(1, 10))
@@ -178,13 +179,34 @@ def test_a_routers_models_are_each_protected(start, gguf_files, tmp_path):
         gguf_files.write_tiny(tmp_path / "models" / f"{name}.gguf", seed)
     env = {"LLAMA_CACHE": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     router = start("--models-dir", tmp_path / "models", "--offline", model=None, env=env)
-    talks = {name: router.converse(prompt(1, 100), model=name) for name in "ab"}
-    expected = {name: router.examine(talks[name], model=name) for name in "ba"}
-    router.crash()
-    for name in "ba":
-        reused, odds = router.examine(talks[name], model=name)
-        assert reused >= 104
-        assert odds == pytest.approx(expected[name][1], abs=0.05)
+    tokens = router.converse(prompt(1, 100), model="a")
+    expected = router.examine(tokens, model="a")[1]
+    router.kill()
+    assert router.wait().examine(tokens, model="b")[0] == 0
+    reused, odds = router.examine(tokens, model="a")
+    assert reused >= 104
+    assert_same_odds(odds, expected)
+
+
+def test_a_routers_presets_keep_their_own_slot_folders(start, model, tmp_path):
+    presets = f"[a]\nmodel = {model}\nslot-save-path = {tmp_path}\n[b]\nmodel = {model}\n"
+    (tmp_path / "presets.ini").write_text(presets + "rope-scale = 2\n")
+    env = {"LLAMA_CACHE": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    router = start("--models-preset", tmp_path / "presets.ini", "--offline", model=None, env=env)
+    for name in "ab":
+        router.converse(prompt(1, 100), model=name, id_slot=0)
+    router.ask("/slots/0?action=save", {"filename": "saved", "model": "a"})
+    assert (tmp_path / "saved").exists()
+    wait_for(lambda: len(router.messages()) == 2, "the servers' messages")
+    assert router.messages() == ["llama-server is protected, and has nothing to restore"] * 2
+
+
+@pytest.mark.parametrize("word", ["-i", "LD_PRELOAD=libm.so.6"])
+def test_a_launcher_that_drops_the_adapter_is_pointed_out(store, tmp_path, word):
+    program = shutil.copy(shutil.which("true"), tmp_path / "llama-server")
+    command = [CKPTCTL, "run", "--store", store, "--", "env", word, program]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert f"{UNPROTECTED}{word} keeps the adapter from it" in result.stderr
 
 
 def test_no_client_can_write_a_file_through_the_added_option(start, reference):

@@ -10,7 +10,14 @@
 
 static int protect_llama(char ***argv, size_t start)
 {
-    (void)argv, (void)start;
+    for (size_t i = 1; i < start; i++) {
+        const char *word = (*argv)[i];
+        bool clears = strcmp(basename((*argv)[i - 1]), "env") == 0 && strcmp(word, "-i") == 0;
+        if (clears || strstr(word, "LD_PRELOAD"))
+            say("llama-server is unprotected: %s keeps the adapter from it. Put that before "
+                "ckptctl",
+                word);
+    }
     return environment_preload(PART_LLAMA_ADAPTER);
 }
 
