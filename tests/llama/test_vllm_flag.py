@@ -139,3 +139,12 @@ def test_a_launcher_that_installs_its_command_is_run_only_once(run, tmp_path):
     assert (tmp_path / "asked").read_text() == "vllm\n"
     assert arguments == ["serve"]
     assert json.loads(message.split("'")[1]) == CONFIG
+
+
+@pytest.mark.parametrize(("option", "lives", "status"), [("model", 3, 1), ("--help=all", 1, 0)])
+def test_an_exit_with_0_is_a_failure_unless_it_was_asked_for(tmp_path, option, lives, status):
+    (tmp_path / "vllm").write_text("#!/bin/sh\necho ran\n")
+    (tmp_path / "vllm").chmod(0o755)
+    command = [CKPTCTL, "run", "--store=store", "--restarts=2", "--", "./vllm", "serve", option]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (result.stdout, result.returncode) == ("ran\n" * lives, status)

@@ -221,8 +221,8 @@ END_TEST
 static const struct {
     const char *words[5], *server;
 } command_lines[] = {
-    {{"llama-server", "-m", "model.gguf"}, "llama-server is unprotected"},
-    {{"vllm", "serve", "model"}, "vLLM is unprotected"},
+    {{"tritonserver", "--model-store=models"}, "Triton Inference Server is unprotected"},
+    {{"ollama", "serve"}, "Ollama is unprotected"},
     {{"python3", "-u", "-m", "sglang.launch_server"}, "SGLang is unprotected"},
     {{"python3", "-m", "tinygrad.llm", "--serve=80"}, "tinygrad's server is unprotected"},
     {{"python3", "-m", "tinygrad.llm"}, NULL},

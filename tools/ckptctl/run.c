@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -138,6 +139,12 @@ static bool has_diverged(const struct run *run)
            run->watch.before.note.ending != ENDING_DIVERGED;
 }
 
+static int life_exit_code(const struct run *run)
+{
+    int code = process_exit_code(&run->process);
+    return code == 0 && !run->stop_signal && server_hides_failure(run->argv) ? EXIT_FAILURE : code;
+}
+
 enum fate {
     FATE_FINISHED,
     FATE_STOPPED,
@@ -148,7 +155,7 @@ enum fate {
 /* After one life. Of all but a finished program, nothing is left running. */
 static enum fate settle_life(struct run *run)
 {
-    if (!run->stop_signal && process_exit_code(&run->process) == 0 && !has_diverged(run)) {
+    if (!run->stop_signal && life_exit_code(run) == 0 && !has_diverged(run)) {
         /* It may have left without running its exit handlers. A live writer is another run. */
         if (run->watch.is_automatic && !run->watch.writer_alive)
             run_note_write(run->store, ENDING_CLEAN, NULL);
@@ -210,6 +217,7 @@ static void remove_automatic_stores(const char *first)
 static void mention_store(const struct run *run)
 {
     struct store_activity store;
+    struct stat info;
     if (!run->default_store)
         return;
     bool is_automatic = store_peek(run->store, &store) == CONCORDIA_OK && store.is_automatic;
@@ -217,10 +225,10 @@ static void mention_store(const struct run *run)
         remove_automatic_stores(run->store);
     else if (is_automatic && (store.note.ending != ENDING_NONE || store.note.why[0]))
         say("the next run will start cold; to free the store's memory: rm %s", run->store);
-    else if (access(run->store, F_OK) == 0)
+    else if (stat(run->store, &info) == 0)
         say("the same command will resume from its store; to start afresh and free the memory: "
-            "rm %s",
-            run->store);
+            "rm %s%s",
+            S_ISDIR(info.st_mode) ? "-r " : "", run->store);
     else if (!run->stop_signal)
         say("%s opened no store at %s, so nothing was kept", run->argv[0], run->store);
 }
@@ -235,7 +243,7 @@ static int run_prepared(struct run *run)
         return status == CONCORDIA_NOT_FOUND ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
     }
     mention_store(run);
-    return process_exit_code(&run->process);
+    return life_exit_code(run);
 }
 
 static int run_program(char **argv)
