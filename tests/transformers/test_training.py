@@ -160,14 +160,20 @@ def test_what_was_learnt_outlives_a_clean_exit_until_it_is_forgotten(store):
         ({"make": lambda: lora(base=tiny.llama().bfloat16())}, "another dtype"),
         ({"make": lambda: lora(lora_alpha=3)}, "another adapter"),
         ({"make": lambda: lora(r=2)}, "another adapter"),
+        ({"make": lambda: lora(seed=1)}, "another adapter"),
         ({"optimizer": SGD}, "another optimiser"),
     ],
-    ids=["weights", "dtype", "alpha", "rank", "optimiser"],
+    ids=["weights", "dtype", "alpha", "rank", "start", "optimiser"],
 )
 def test_runs_a_b_a(how, cause):
     assert Life(lambda: train(5)).was_killed
     check_starts_cold(cause, **how)
     assert Life(train)["weights"] == Life(lambda: train(protected=False))["weights"][5:]
+
+
+def test_training_every_weight_of_another_model_starts_cold():
+    assert Life(lambda: train(5, make=tiny.llama)).was_killed
+    check_starts_cold("other weights", make=lambda: tiny.llama(seed=1))
 
 
 def test_damage_leaves_the_model_untouched(store):

@@ -19,6 +19,13 @@ from concordia.transformers._tensors import generators_of
 _STATE, _FINGERPRINT = ".state", ".for"
 
 
+def _is_fresh(name: str, tensors: dict[str, torch.Tensor]) -> bool:
+    """Whether this is the random half of a new LoRA adapter, whose other half is still zero."""
+    other = name.replace(".lora_A.", ".lora_B.").replace(".lora_embedding_B.", ".lora_embedding_A.")
+    is_half = other != name and other in tensors and tensors[name].requires_grad
+    return is_half and not tensors[other].any()
+
+
 class Stateful(Protocol):
     def state_dict(self) -> Any: ...
     def load_state_dict(self, state: Any, /) -> object: ...
@@ -55,14 +62,15 @@ class Training:
         self._structure = set(tensors), self._optimized_names()
         self._trained = {name for name, tensor in tensors.items() if tensor.requires_grad}
         frozen = {name: tensor for name, tensor in tensors.items() if name not in self._trained}
-        self._initial_digests = _weights.digests(model, frozen)
-        self._fingerprint = _fingerprint.of_model(model, frozen) | _fingerprint.of_parts(
+        start = {name: each for name, each in tensors.items() if not _is_fresh(name, tensors)}
+        self._fingerprint = _fingerprint.of_model(model, start) | _fingerprint.of_parts(
             trained=[
                 {name: (each.dtype, each.shape) for name, each in self._parameters().items()},
                 self._optimized_names(),
                 [type(each) for each in self._stateful],
             ]
         )
+        self._initial_digests = _weights.digests(model, frozen)
         self._generators = generators_of(tensor.device for tensor in tensors.values())
         self._stem = f"{TRAIN}/{name}/{_fingerprint.digest(self._fingerprint)}"
 
