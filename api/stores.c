@@ -80,6 +80,11 @@ int concordia_sealed(concordia_store *store, struct concordia_point *point)
     return status;
 }
 
+int concordia_cut(concordia_store *store, struct concordia_point *point)
+{
+    return concordia_sealed(store, point);
+}
+
 int concordia_counter(concordia_store *store, const char *name, uint64_t *value)
 {
     int status = check_given(name, "counter's name");

@@ -136,6 +136,8 @@ static const struct variable {
     {PREFIX "BUDGET", FIELD(budget), read_budget, PERCENTAGE_WANTED},
     {PREFIX "HOLD_MS", FIELD(hold_ms), read_ms, MS_WANTED},
     {PREFIX "OVERWRITE", FIELD(overwrite), read_path, "a path"},
+    {PREFIX "GROUP_MS", FIELD(group_ms), read_ms, MS_WANTED},
+    {PREFIX "BOARD", FIELD(board), read_path, "a path"},
     {PREFIX "FAULT", FIELD(fault), read_fault,
      "kill-commit@N, kill-restore@N, device-error@N or hang@N[:MS]"},
 };
@@ -159,8 +161,12 @@ int settings_read(struct settings *settings)
     if (!atomic_flag_test_and_set(&mentioned))
         mention_unknown_variables();
 
-    *settings = (struct settings){
-        .idle_ms = 100, .lifetime_ms = 10000, .watchdog_ms = 2000, .hold_ms = 5000, .budget = 0.01};
+    *settings = (struct settings){.idle_ms = 100,
+                                  .lifetime_ms = 10000,
+                                  .watchdog_ms = 2000,
+                                  .hold_ms = 5000,
+                                  .group_ms = 60000,
+                                  .budget = 0.01};
     for (const struct variable *v = variables; v < variables + COUNT_OF(variables); v++) {
         const char *text = secure_getenv(v->name);
         if (text && *text && !v->read(text, (char *)settings + v->field))

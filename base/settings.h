@@ -57,6 +57,8 @@ struct settings {
     double budget;                 /* CONCORDIA_BUDGET, as a fraction */
     uint64_t hold_ms;              /* CONCORDIA_HOLD_MS */
     const char *overwrite;         /* CONCORDIA_OVERWRITE, or NULL */
+    uint64_t group_ms;             /* CONCORDIA_GROUP_MS */
+    const char *board;             /* CONCORDIA_BOARD, or NULL */
     struct fault fault;            /* CONCORDIA_FAULT */
 };
 

@@ -59,6 +59,25 @@ enum concordia_open_flags {
     CONCORDIA_OPEN_FRESH = 2      /* replace the store at this path, whatever its identity */
 };
 
+/*
+ * A model that is split over several processes has one store for each rank, in the folder that
+ * `path` names. Opening them is collective, and takes all back to their cut: the newest step that
+ * every rank sealed. All ranks commit the same steps, each higher than the last. A rank whose
+ * opening or restore fails must not run on, since the others may have resumed.
+ */
+struct concordia_group {
+    size_t struct_size;
+    uint32_t rank, size; /* a size of 0: both from the variables of torchrun, Open MPI or Slurm */
+    uint64_t timeout_ms; /* for ranks to arrive, if `gather` is NULL; 0: $CONCORDIA_GROUP_MS */
+
+    /*
+     * The engine's own all-gather, which fills `all` with every rank's `bytes`, in order of rank,
+     * and returns 0. NULL: the ranks meet in the folder, which they must all see.
+     */
+    int (*gather)(void *context, const void *mine, void *all, size_t bytes);
+    void *context;
+};
+
 struct concordia_options {
     size_t struct_size;
     const char *path;     /* NULL: $CONCORDIA_STORE, or else a path for this user and command */
@@ -67,13 +86,14 @@ struct concordia_options {
     uint64_t flags;
     uint64_t epoch; /* for a reader: an earlier one, if it is still retained; 0: the newest */
     uint64_t keep;  /* for a writer: as by concordia_keep from the start, as far back as it has */
+    const struct concordia_group *group; /* for a writer that is one rank of several; or NULL */
 };
 
 /* A sealed epoch. All zero in a store that has none. */
 struct concordia_point {
     uint64_t epoch;   /* counts sealed commits from 1 */
     uint64_t step;    /* as given to concordia_commit */
-    uint64_t history; /* how often the store had been rolled back */
+    uint64_t history; /* changes when the store is rolled back, or its group starts again */
 };
 
 /* Opens a store. A writer creates it if need be, and excludes other writers. */
@@ -87,6 +107,13 @@ int concordia_close(concordia_store *store);
 
 /* The newest epoch sealed so far. */
 int concordia_sealed(concordia_store *store, struct concordia_point *point);
+
+/*
+ * The newest epoch that no failure can take back: in a group, this rank's at the newest step that
+ * all have sealed. With a `gather` this is collective, and no later epoch's room is reclaimed until
+ * the next call. Without, it waits for nobody.
+ */
+int concordia_cut(concordia_store *store, struct concordia_point *point);
 
 /* Reads one of this handle's counters, which docs/operations.md lists. */
 int concordia_counter(concordia_store *store, const char *name, uint64_t *value);

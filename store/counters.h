@@ -59,7 +59,15 @@
     X(LAUNCHES_SKIPPED, "launches_skipped", "launches of kernels and graphs that replay left out") \
     X(LAUNCHES_RUN, "launches_run", "those that ran, up to the last commit that can be replayed")  \
     X(JOURNAL_BYTES, "journal_bytes", "bytes added to the call journal, besides answers")          \
-    X(ANSWER_BYTES, "answer_bytes", "bytes of read-backs and other answers added to it")
+    X(ANSWER_BYTES, "answer_bytes", "bytes of read-backs and other answers added to it")           \
+    X(RANK, "rank", "its rank in a group")                                                         \
+    X(RANKS, "ranks", "the size of that group, or 0")                                              \
+    X(HISTORY, "history", "that of the epochs it seals, which all ranks share")                    \
+    X(CUT_EPOCH, "cut_epoch", "its newest epoch at a step that all ranks have sealed")             \
+    X(CUT_STEP, "cut_step", "that step")                                                           \
+    X(ROLLED_BACK, "rolled_back", "epochs that it gave up to reach the group's cut")               \
+    X(TOOK_OVER, "took_over", "1 if it was a standby")                                             \
+    X(FOLLOWED_BYTES, "followed_bytes", "bytes that it applied to its regions as one")
 
 #define OPAQUE_REASON_BYTES 256 /* of the text that says why the last opaque epoch was */
 
@@ -87,6 +95,11 @@ static inline _Bool counter_adds_up(enum counter counter)
     case COUNTER_UNPROTECTED_BYTES:
     case COUNTER_USED_BYTES:
     case COUNTER_LIVE_BYTES:
+    case COUNTER_RANK:
+    case COUNTER_RANKS:
+    case COUNTER_HISTORY:
+    case COUNTER_CUT_EPOCH:
+    case COUNTER_CUT_STEP:
         return 0;
     default:
         return 1;

@@ -1,4 +1,5 @@
 /* Command lines, right and wrong, and the manual's agreement with them. */
+#include <glob.h>
 #include <stdio.h>
 
 #include "base/build_config.h"
@@ -9,9 +10,14 @@
 /* Its pages, as one text. */
 static const char *manual(void)
 {
-    static char text[2 * CAPTURED_MAX];
-    int length = snprintf(text, sizeof text, "%s", file_text(SOURCE_ROOT "/docs/operations.md"));
-    snprintf(text + length, sizeof text - length, "%s", file_text(SOURCE_ROOT "/docs/stores.md"));
+    static char text[16 * CAPTURED_MAX];
+    glob_t pages;
+    ck_assert_int_eq(glob(SOURCE_ROOT "/docs/*.md", 0, NULL, &pages), 0);
+    for (size_t i = 0, length = 0; i < pages.gl_pathc; i++) {
+        length += snprintf(text + length, sizeof text - length, "%s", file_text(pages.gl_pathv[i]));
+        ck_assert_uint_lt(length, sizeof text);
+    }
+    globfree(&pages);
     return text;
 }
 

@@ -19,7 +19,7 @@
 #include "tools/ckptctl/device.h"
 #include "tools/ckptctl/output.h"
 #include "tools/ckptctl/parts.h"
-#include "tools/ckptctl/process.h"
+#include "tools/ckptctl/supervision/process.h"
 
 #define TRIAL_BYTES (16 * MIB) /* above the usual locked-memory limit, so as to test that too */
 #define REINSTALL "Build or install Concordia again, and keep its files together."

@@ -11,13 +11,15 @@ configure_file(output: 'config.h', configuration: ckptctl_config)
 # LMDB is a baseline for `ckptctl bench`, which opens it at run time.
 cc.has_header('lmdb.h', required: true)
 
+subdir('drill')
+subdir('supervision')
+
 ckptctl_exe = executable('ckptctl',
-  'main.c', 'command.c', 'output.c', 'parts.c', 'environment.c', 'process.c', 'watch.c', 'device.c',
-  'progress.c', 'stores.c', 'npy.c', 'servers.c', 'vllm.c', 'crash_loop.c',
+  'main.c', 'command.c', 'output.c', 'parts.c', 'environment.c', 'device.c',
+  'progress.c', 'stores.c', 'npy.c', 'servers.c', 'vllm.c',
   'run.c', 'drill.c', 'status.c', 'status_watch.c', 'ls.c', 'log.c', 'verify.c', 'dump.c',
   'compact.c', 'metrics.c', 'pause.c', 'kernels.c', 'doctor.c', 'bench.c',
   'bench/baselines.c', 'bench/commits.c', 'bench/rig.c', 'bench/upkeep.c',
-  'drill/attempt.c', 'drill/plan.c', 'drill/rounds.c', 'drill/verdict.c', 'drill/show.c',
-  'drill/report_json.c', 'drill/report_junit.c', 'drill/report_text.c',
-  'kernels/report.c', 'kernels/tally.c', 'kernels/verdict.c', scan_sources,
+  'kernels/report.c', 'kernels/tally.c', 'kernels/verdict.c',
+  drill_sources, supervision_sources, scan_sources,
   dependencies: [runtime_dep, jansson_dep], install: true)

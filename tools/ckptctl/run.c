@@ -12,11 +12,11 @@
 #include "base/util.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
-#include "tools/ckptctl/crash_loop.h"
 #include "tools/ckptctl/environment.h"
-#include "tools/ckptctl/process.h"
 #include "tools/ckptctl/servers.h"
-#include "tools/ckptctl/watch.h"
+#include "tools/ckptctl/supervision/crash_loop.h"
+#include "tools/ckptctl/supervision/process.h"
+#include "tools/ckptctl/supervision/watch.h"
 
 #define POLL_NS (50 * NS_PER_MS)
 #define GRACE_NS (10 * NS_PER_S)

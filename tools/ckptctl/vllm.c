@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 #include "base/util.h"
-#include "tools/ckptctl/process.h"
+#include "tools/ckptctl/supervision/process.h"
 
 #define CONNECTOR "ConcordiaConnector"
 #define FLAG "--kv-transfer-config"

@@ -27,6 +27,7 @@ class Options(ctypes.Structure):
         ("flags", c_uint64),
         ("epoch", c_uint64),
         ("keep", c_uint64),
+        ("group", c_void_p),
     )
 
 

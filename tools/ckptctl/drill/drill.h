@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "tools/ckptctl/device.h"
 #include "tools/ckptctl/drill/plan.h"
-#include "tools/ckptctl/process.h"
-#include "tools/ckptctl/watch.h"
+#include "tools/ckptctl/supervision/process.h"
+#include "tools/ckptctl/supervision/watch.h"
 
 struct drill_options {
     uint64_t kills, seed, every, size, stall_ns;

@@ -1,4 +1,4 @@
-#include "tools/ckptctl/process.h"
+#include "tools/ckptctl/supervision/process.h"
 
 #include <dirent.h>
 #include <errno.h>

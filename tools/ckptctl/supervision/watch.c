@@ -1,4 +1,4 @@
-#include "tools/ckptctl/watch.h"
+#include "tools/ckptctl/supervision/watch.h"
 
 #include "base/clock.h"
 #include "base/util.h"

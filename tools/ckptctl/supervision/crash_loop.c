@@ -1,4 +1,4 @@
-#include "tools/ckptctl/crash_loop.h"
+#include "tools/ckptctl/supervision/crash_loop.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef CKPTCTL_CRASH_LOOP_H
 #define CKPTCTL_CRASH_LOOP_H
 
-#include "tools/ckptctl/watch.h"
+#include "tools/ckptctl/supervision/watch.h"
 
 /* Zeroed, there has been no failure. */
 struct crash_loop {

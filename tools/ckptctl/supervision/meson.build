@@ -1,0 +1,1 @@
+supervision_sources = files('crash_loop.c', 'process.c', 'watch.c')
