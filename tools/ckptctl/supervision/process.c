@@ -28,6 +28,18 @@ static sigset_t original_mask;
 /* Children that ckptctl had from the start, such as the tee of `ckptctl ... > >(tee log)`. */
 static struct id_list bystanders;
 
+/* The programs whose end nobody has been told of yet. Asking about one may reap the others. */
+static struct process *started;
+static size_t started_count, started_capacity;
+
+static struct process *find_started(pid_t id)
+{
+    for (size_t i = 0; i < started_count; i++)
+        if (started[i].id == id)
+            return &started[i];
+    return NULL;
+}
+
 static pid_t *id_list_find(const struct id_list *list, pid_t id)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -166,6 +178,8 @@ static int explain_failed_start(const char *command, int cause)
 
 int process_start(struct process *process, char *const argv[], const int *streams)
 {
+    if (!array_reserve(&started, &started_capacity, started_count + 1, sizeof *started))
+        return fail_memory();
     int report[2]; /* closed by a successful exec, or else given its errno */
     if (pipe2(report, O_CLOEXEC) != 0)
         return fail_errno("cannot start %s", argv[0]);
@@ -183,6 +197,10 @@ int process_start(struct process *process, char *const argv[], const int *stream
         status = explain_failed_start(argv[0], cause);
     }
     close(report[0]);
+    if (!status) {
+        struct process *stale = find_started(process->id);
+        *(stale ? stale : &started[started_count++]) = *process;
+    }
     return status;
 }
 
@@ -191,19 +209,26 @@ bool process_ended(struct process *process)
     int status;
     for (pid_t id; (id = waitpid(-1, &status, WNOHANG)) > 0;) {
         pid_t *bystander = id_list_find(&bystanders, id);
+        struct process *program = find_started(id);
         if (bystander) {
             *bystander = 0;
-        } else if (id == process->id && !process->ended) {
-            process->ended = true;
-            process->wait_status = status;
+        } else if (program && !program->ended) {
+            program->ended = true;
+            program->wait_status = status;
         }
+    }
+    struct process *program = process->ended ? NULL : find_started(process->id);
+    if (program && program->ended) {
+        *process = *program;
+        *program = started[--started_count];
     }
     return process->ended;
 }
 
 void process_signal(const struct process *process, int number)
 {
-    if (!process->ended && (!process->own_group || kill(-process->id, number) != 0))
+    const struct process *program = process->ended ? NULL : find_started(process->id);
+    if (program && !program->ended && (!process->own_group || kill(-process->id, number) != 0))
         kill(process->id, number);
 }
 

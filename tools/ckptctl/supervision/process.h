@@ -1,6 +1,6 @@
 /*
- * Supervising one program at a time. ckptctl adopts whatever the program orphans, so it can end all
- * of it, even the parts that left its process group.
+ * Supervising programs. ckptctl adopts whatever they orphan, so it can end all of them, even the
+ * parts that left their process groups.
  */
 #ifndef CKPTCTL_PROCESS_H
 #define CKPTCTL_PROCESS_H
@@ -47,7 +47,7 @@ bool process_ended(struct process *process);
 
 void process_signal(const struct process *process, int number);
 
-/* Ends the program and all its descendants: by SIGTERM, then by SIGKILL once `grace_ns` is over. */
+/* Ends every program and all descendants: by SIGTERM, then by SIGKILL once `grace_ns` is over. */
 void process_end_all(struct process *process, uint64_t grace_ns);
 
 /* The status as a shell reports it: 128 + N after signal N. */
