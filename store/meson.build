@@ -4,6 +4,8 @@ foreach name : ['libpmem2', 'liburing']
   media_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
 endforeach
 
+subdir('follow')
+
 store_lib = static_library('store',
   'activity.c', 'append.c', 'apply.c', 'catalog.c', 'create.c', 'default_path.c', 'extents.c',
   'fetcher.c', 'grants.c', 'header.c', 'holds.c', 'inspect.c', 'journal.c', 'journal_reader.c',
@@ -13,5 +15,6 @@ store_lib = static_library('store',
   'cleaner/rewrite.c', 'cleaner/thread.c',
   'medium/create.c', 'medium/disk.c', 'medium/lock.c', 'medium/medium.c', 'medium/memory.c',
   'medium/open.c', 'medium/pmem.c', 'medium/stream.c', 'medium/uring.c',
+  follow_sources,
   dependencies: [base_dep, media_headers])
 store_dep = declare_dependency(link_with: store_lib, dependencies: base_dep)

@@ -1,0 +1,1 @@
+follow_sources = []
