@@ -11,3 +11,8 @@ foreach name : ['allocators', 'api', 'arithmetic', 'capture', 'compiler', 'fault
 endforeach
 
 test('linking', find_program('linking.sh'), args: [softgpu_test, softgpu_lib], suite: 'softgpu')
+
+test('nccl',
+  executable('test_nccl', 'test_nccl.c', link_with: [softgpu_harness, softgpu_nccl_lib],
+    dependencies: softgpu_test_deps),
+  env: test_env, suite: 'softgpu', timeout: 600)

@@ -35,3 +35,5 @@ softgpu_built = custom_target('softgpu-built', output: 'softgpu_built.h', depend
   command: ['touch', '@OUTPUT@'])
 libcuda_dep = declare_dependency(sources: softgpu_built, dependencies: cuda_dep,
   link_args: ['-Ltools/softgpu', '-l:libcuda.so.1'])
+
+subdir('nccl')
