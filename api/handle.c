@@ -7,6 +7,7 @@
 
 /* When one of these grows, check_struct must go on accepting this size, with zeros for the rest. */
 static_assert(sizeof(struct concordia_options) == 64, "the first release's size");
+static_assert(sizeof(struct concordia_group) == 40, "the first release's size");
 static_assert(sizeof(struct concordia_view) == 120, "the first release's size");
 
 const char *concordia_version(void)

@@ -2,10 +2,11 @@
 #ifndef API_HANDLE_H
 #define API_HANDLE_H
 
-#include "ckpt/checkpoint.h"
+#include "recovery/group/group.h"
 
 struct concordia_store {
     struct checkpoint checkpoint; /* first, so that a region's checkpoint is also its handle */
+    struct group *group;          /* or NULL */
     pthread_mutex_t lock;
     int pid;
 };

@@ -24,7 +24,36 @@ static int check_options(const struct concordia_options *options)
     if (options->identity && strlen(options->identity) > CONCORDIA_IDENTITY_MAX)
         return fail(CONCORDIA_INVALID, "the identity is longer than %d bytes",
                     CONCORDIA_IDENTITY_MAX);
-    return CONCORDIA_OK;
+    if (options->group && flags == CONCORDIA_OPEN_READ_ONLY)
+        return fail(CONCORDIA_INVALID, "a reader has no group; give the path of one rank's store");
+    return options->group ? check_struct(options->group, sizeof *options->group, "concordia_group")
+                          : CONCORDIA_OK;
+}
+
+static int open_at(concordia_store *store, const struct location *location)
+{
+    struct checkpoint *checkpoint = &store->checkpoint;
+    int status = checkpoint_open_store(checkpoint, location);
+    if (store->group)
+        status = group_join(store->group, checkpoint->store, status);
+    return status ? status : checkpoint_start(checkpoint, location);
+}
+
+static int open_handle(concordia_store *store, const struct concordia_options *options)
+{
+    struct checkpoint *checkpoint = &store->checkpoint;
+    struct location location;
+    int status = checkpoint_locate(checkpoint, options, &location);
+    if (!status && options->group)
+        status = group_create(options->group, &checkpoint->settings, &location, &store->group);
+    if (!status)
+        status = open_at(store, &location);
+    if (status)
+        group_close(store->group);
+    if (status && checkpoint->store)
+        store_close(checkpoint->store, true);
+    free(location.path);
+    return status;
 }
 
 int concordia_open(const struct concordia_options *options, concordia_store **opened)
@@ -44,8 +73,7 @@ int concordia_open(const struct concordia_options *options, concordia_store **op
     const struct witness *observer = options->flags == CONCORDIA_OPEN_READ_ONLY ? NULL : witness;
     if (observer)
         observer->store_will_open();
-    status =
-        handle_outcome(&store->checkpoint.settings, checkpoint_open(&store->checkpoint, options));
+    status = handle_outcome(&store->checkpoint.settings, open_handle(store, options));
     if (status) {
         free(store);
         return status;
@@ -65,6 +93,7 @@ int concordia_close(concordia_store *store)
     sealer_drain(&store->checkpoint.sealer);
     if (witness)
         witness->store_will_close(&store->checkpoint);
+    group_close(store->group);
     status = checkpoint_close(&store->checkpoint);
     free(store);
     return status;
@@ -82,7 +111,8 @@ int concordia_sealed(concordia_store *store, struct concordia_point *point)
 
 int concordia_cut(concordia_store *store, struct concordia_point *point)
 {
-    return concordia_sealed(store, point);
+    int status = concordia_sealed(store, point);
+    return status || !store->group ? status : group_find_cut(store->group, point);
 }
 
 int concordia_counter(concordia_store *store, const char *name, uint64_t *value)
@@ -99,6 +129,21 @@ int concordia_counter(concordia_store *store, const char *name, uint64_t *value)
     return handle_leave(store, store_counter(store->checkpoint.store, name, value));
 }
 
+static int commit(concordia_store *store, uint64_t step, const concordia_stream *streams,
+                  size_t stream_count, concordia_ticket *ticket)
+{
+    struct checkpoint *checkpoint = &store->checkpoint;
+    /* An epoch that awaits its acknowledgement is the first thing to report. */
+    int status = store->group && !checkpoint->sealer.failed
+                     ? cut_admit_commit(&store->group->cut, step)
+                     : CONCORDIA_OK;
+    if (!status)
+        status = checkpoint_commit(checkpoint, step, streams, stream_count, ticket);
+    if (!status && store->group)
+        group_note_commit(store->group, step);
+    return status;
+}
+
 int concordia_commit(concordia_store *store, uint64_t step, const concordia_stream *streams,
                      size_t stream_count, concordia_ticket *ticket)
 {
@@ -107,8 +152,7 @@ int concordia_commit(concordia_store *store, uint64_t step, const concordia_stre
     if (!status)
         status = handle_enter(store, WRITING);
     if (!status)
-        status = handle_leave(
-            store, checkpoint_commit(&store->checkpoint, step, streams, stream_count, &issued));
+        status = handle_leave(store, commit(store, step, streams, stream_count, &issued));
     if (ticket)
         *ticket = issued;
     return status;
@@ -126,7 +170,10 @@ int concordia_acknowledge(concordia_store *store, struct concordia_point *point)
     int status = handle_enter(store, WRITING);
     if (status)
         return status;
-    status = checkpoint_acknowledge(&store->checkpoint);
+    bool has_failed = store->checkpoint.sealer.failed;
+    status = has_failed ? checkpoint_acknowledge(&store->checkpoint) : CONCORDIA_OK;
+    if (!status && has_failed && store->group)
+        cut_note_gap(&store->group->cut);
     if (!status && point)
         *point = store_sealed(store->checkpoint.store);
     return handle_leave(store, status);
@@ -135,9 +182,11 @@ int concordia_acknowledge(concordia_store *store, struct concordia_point *point)
 int concordia_keep(concordia_store *store, uint64_t epoch)
 {
     int status = handle_enter(store, WRITING);
-    return status ? status
-                  : handle_leave(store,
-                                 floor_keep(store->checkpoint.store, epoch ? epoch : UINT64_MAX));
+    if (status)
+        return status;
+    uint64_t kept = epoch ? epoch : UINT64_MAX;
+    return handle_leave(store, store->group ? cut_keep(&store->group->cut, kept)
+                                            : floor_keep(store->checkpoint.store, kept));
 }
 
 int concordia_compact(concordia_store *store, uint64_t flags)

@@ -3,55 +3,78 @@
 #include "base/text.h"
 #include "store/inspect.h"
 
-static int open_store(struct checkpoint *checkpoint, const struct concordia_options *options)
+int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_options *options,
+                      struct location *location)
 {
     const struct settings *settings = &checkpoint->settings;
-    const char *path = options->path ? options->path : settings->store;
-    char *default_path = NULL;
-    int status = path ? CONCORDIA_OK : store_default_path(NULL, &default_path);
+    *location = (struct location){0};
+    int status = settings_read(&checkpoint->settings);
     if (status)
         return status;
-    path = path ? path : default_path;
-    struct store_request request = {
-        .path = path,
-        .mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
-                : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
-                                                          : STORE_WRITE,
-        .identity = options->identity,
-        .capacity = options->capacity ? options->capacity : settings->size,
-        .epoch = options->epoch,
-        .keep = options->keep,
-        .hold_ms = settings->hold_ms,
-        .overwrite = settings->overwrite && strcmp(settings->overwrite, path) == 0};
-    status = store_open(&request, &checkpoint->store);
-    /* An engine may have been logged automatically before it got here, which must not keep it out.
-     */
-    if (status == CONCORDIA_IDENTITY && request.mode == STORE_WRITE && !options->path &&
-        store_is_automatic(path)) {
+    const char *named = options->path ? options->path : settings->store;
+    *location = (struct location){
+        .request = {.mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
+                            : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
+                                                                      : STORE_WRITE,
+                    .identity = options->identity,
+                    .capacity = options->capacity ? options->capacity : settings->size,
+                    .epoch = options->epoch,
+                    .keep = options->keep,
+                    .hold_ms = settings->hold_ms,
+                    .overwrite =
+                        named && settings->overwrite && strcmp(settings->overwrite, named) == 0},
+        .is_programs = options->path,
+        .is_default = !named};
+    if (named)
+        status = (location->path = strdup(named)) ? CONCORDIA_OK : fail_memory();
+    else
+        status = store_default_path(NULL, &location->path);
+    location->request.path = location->path;
+    return status;
+}
+
+int checkpoint_open_store(struct checkpoint *checkpoint, const struct location *location)
+{
+    struct store_request request = location->request;
+    int status = store_open(&request, &checkpoint->store);
+    /* An engine may have been logged automatically before now, which must not keep it out. */
+    if (status == CONCORDIA_IDENTITY && request.mode == STORE_WRITE && !location->is_programs &&
+        store_is_automatic(request.path)) {
         request.mode = STORE_WRITE_FRESH;
         status = store_open(&request, &checkpoint->store);
     }
-    /* It holds memory after the program has gone, under a name that nobody chose. */
-    if (!status && default_path && checkpoint->store->created)
-        notice("created a store of %s, which stays until you remove it: %s",
-               size_text(checkpoint->store->superblock.capacity).text, default_path);
-    free(default_path);
     return status;
+}
+
+int checkpoint_begin_writing(struct checkpoint *checkpoint)
+{
+    checkpoint->last_step = store_sealed(checkpoint->store).step;
+    return cleaner_start(checkpoint->store);
+}
+
+int checkpoint_start(struct checkpoint *checkpoint, const struct location *location)
+{
+    struct store *store = checkpoint->store;
+    /* It holds memory after the program has gone, under a name that nobody chose. */
+    if (location->is_default && store->created)
+        notice("created a store of %s, which stays until you remove it: %s",
+               size_text(store->superblock.capacity).text, store->medium.path);
+    int status = store->writer ? checkpoint_begin_writing(checkpoint) : CONCORDIA_OK;
+    return status ? status : sealer_start(&checkpoint->sealer, store, &checkpoint->settings);
 }
 
 int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_options *options)
 {
-    int status = settings_read(&checkpoint->settings);
+    struct location location;
+    int status = checkpoint_locate(checkpoint, options, &location);
     if (!status)
-        status = open_store(checkpoint, options);
-    if (status)
-        return status;
-    checkpoint->last_step = store_sealed(checkpoint->store).step;
-    status = checkpoint->store->writer ? cleaner_start(checkpoint->store) : CONCORDIA_OK;
-    if (!status)
-        status = sealer_start(&checkpoint->sealer, checkpoint->store, &checkpoint->settings);
-    if (status)
-        store_close(checkpoint->store, true);
+        status = checkpoint_open_store(checkpoint, &location);
+    if (!status) {
+        status = checkpoint_start(checkpoint, &location);
+        if (status)
+            store_close(checkpoint->store, true);
+    }
+    free(location.path);
     return status;
 }
 

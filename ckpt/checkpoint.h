@@ -30,6 +30,23 @@ struct checkpoint {
 /* ---- checkpoint.c ---- */
 
 int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_options *options);
+
+/* The same in three steps, for those who have something to do in between. */
+struct location {
+    struct store_request request;
+    char *path;       /* to be freed whatever the outcome */
+    bool is_programs; /* rather than its operator's choice */
+    bool is_default;
+};
+
+int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_options *options,
+                      struct location *location);
+int checkpoint_open_store(struct checkpoint *checkpoint, const struct location *location);
+int checkpoint_start(struct checkpoint *checkpoint, const struct location *location);
+
+/* Part of the last, unless the store only becomes a writer later. */
+int checkpoint_begin_writing(struct checkpoint *checkpoint);
+
 int checkpoint_close(struct checkpoint *checkpoint);
 
 /* For a device view: attaches to the GPU if need be, and checks that the memory is there. */

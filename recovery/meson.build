@@ -1,1 +1,2 @@
-recovery_sources = files('call_journal.c', 'loader.c', 'restore.c')
+recovery_sources = files('call_journal.c', 'loader.c', 'restore.c',
+  'group/agreement.c', 'group/cut.c', 'group/group.c', 'group/meeting.c', 'group/post.c')

@@ -16,6 +16,18 @@ static_assert(COUNTER_COUNT <= COUNT_OF(((struct activity *)0)->counters), "form
 
 int activity_begin(struct store *store)
 {
+    const struct seal *sealed = &store->catalog.sealed;
+    store_set(store, COUNTER_OPENED_AT_NS, clock_now());
+    store_set(store, COUNTER_OPENED_EPOCH, sealed->epoch);
+    store_set(store, COUNTER_OPENED_STEP, sealed->step);
+    store_set(store, COUNTER_COMMITTED_STEP, sealed->step);
+    store_set(store, COUNTER_SEALED_EPOCH, sealed->epoch);
+    store_set(store, COUNTER_SEALED_STEP, sealed->step);
+    store_set(store, COUNTER_HISTORY, store->next_history ? store->next_history : sealed->history);
+    uint64_t initial[COUNTER_COUNT];
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        initial[i] = store->unshared.counters[i];
+
     struct activity *activity = &store->unshared;
     if (store->medium.base)
         activity = (struct activity *)(store->medium.base + ACTIVITY_OFFSET);
@@ -25,11 +37,6 @@ int activity_begin(struct store *store)
     store->activity = activity;
     store->publishes = !store->medium.base;
 
-    const struct seal *sealed = &store->catalog.sealed;
-    uint64_t initial[COUNTER_COUNT] = {
-        [COUNTER_OPENED_AT_NS] = clock_now(),   [COUNTER_OPENED_EPOCH] = sealed->epoch,
-        [COUNTER_OPENED_STEP] = sealed->step,   [COUNTER_COMMITTED_STEP] = sealed->step,
-        [COUNTER_SEALED_EPOCH] = sealed->epoch, [COUNTER_SEALED_STEP] = sealed->step};
     for (size_t i = 0; i < COUNT_OF(activity->counters); i++)
         activity->counters[i] = i < COUNTER_COUNT ? initial[i] : 0;
     seal_take_stock(store);

@@ -74,3 +74,40 @@ int store_offer_space(struct store *store)
     seal_take_stock(store);
     return CONCORDIA_OK;
 }
+
+static int load_again(struct store *store)
+{
+    leases_end(&store->space.leases);
+    space_destroy(&store->space);
+    store->space = (struct space){0};
+    free(store->journal.chain.segments);
+    store->journal.chain.segments = NULL;
+    catalog_free(&store->catalog);
+    int status = catalog_init(&store->catalog, &store->superblock);
+    if (!status)
+        status = store_load(store, UINT64_MAX, UINT64_MAX);
+    if (!status)
+        status = store_offer_space(store);
+    store->catalog_lost = status != CONCORDIA_OK;
+    return status;
+}
+
+int store_roll_back(struct store *store, uint64_t epoch)
+{
+    uint64_t newest = store->catalog.sealed.epoch;
+    int status = store_check_catalog(store);
+    if (status || epoch == newest)
+        return status;
+    status = floor_keep(store, epoch ? epoch : UINT64_MAX);
+    /* A store that has just been opened has freed none of the room that history took. */
+    pthread_mutex_lock(&store->journal_lock);
+    if (!status)
+        status = reclaim_room(store, CLAIM_REWRITING, 2 * store->journal.chain.bytes);
+    pthread_mutex_unlock(&store->journal_lock);
+    if (!status)
+        status = rewrite_back(store, epoch);
+    if (status)
+        return status;
+    store_count(store, COUNTER_ROLLED_BACK, newest - epoch);
+    return load_again(store);
+}

@@ -25,7 +25,7 @@ static void add_cache_news(struct store *store, bool with_uses)
 }
 
 /* Returns the last seal. */
-static struct seal number_seals(const struct records *records, struct seal last)
+static struct seal number_seals(const struct records *records, struct seal last, uint64_t history)
 {
     for (size_t at = 0; at < records->length; at += record_at(records, at)->length) {
         if (record_at(records, at)->type != RECORD_SEAL)
@@ -33,8 +33,8 @@ static struct seal number_seals(const struct records *records, struct seal last)
         struct seal *seal = (struct seal *)(record_at(records, at) + 1);
         last.sequence++;
         if (seal->epoch)
-            last = (struct seal){last.sequence, last.epoch + 1, seal->step, last.history,
-                                 clock_wall()};
+            last = (struct seal){last.sequence, last.epoch + 1, seal->step,
+                                 history ? history : last.history, clock_wall()};
         *seal = last;
     }
     return last;
@@ -117,7 +117,7 @@ int seal_records(struct store *store, const struct records *changes, enum claim 
         status = medium_check(&store->medium);
     if (!status)
         status = gather(store, changes, claim);
-    struct seal last = number_seals(&store->outgoing, store->catalog.sealed);
+    struct seal last = number_seals(&store->outgoing, store->catalog.sealed, store->next_history);
     if (!status)
         status = write_outgoing(store, claim);
     if (!status)

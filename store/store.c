@@ -154,7 +154,7 @@ static int begin_writing(struct store *store, const struct store_request *reques
     if (!status && request->keep)
         status = floor_keep(store, max_u64(request->keep, store->oldest_epoch));
     /* Maintenance leaves the last program's counters for whoever wants to know how it ended. */
-    if (!status && request->mode != STORE_MAINTAIN)
+    if (!status && request->mode != STORE_MAINTAIN && !request->unannounced)
         status = activity_begin(store);
     store->writer = !status;
     /* It comes from another medium, and to go on here would write a sealed sector again. */

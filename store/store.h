@@ -27,8 +27,9 @@ struct store {
     struct medium medium;
     struct superblock superblock;
     bool writer;
-    bool created;   /* we are its first writer */
-    bool publishes; /* its counters, by writing them out */
+    bool created;          /* we are its first writer */
+    uint64_t next_history; /* for the epochs to come; 0 carries on the last one's */
+    bool publishes;        /* its counters, by writing them out */
 
     /* Held to add to the journal. Either lock is enough to read the catalog, but for tenures. */
     pthread_mutex_t journal_lock;
@@ -74,6 +75,7 @@ struct store_request {
     uint64_t keep;    /* for a writer: as floor_keep, or the oldest if that is later; 0 is none */
     uint64_t hold_ms; /* for a writer: how long readers may keep room from it */
     bool overwrite;   /* a device that holds something else */
+    bool unannounced; /* for a writer: the caller will call activity_begin */
 
     const struct medium *medium; /* one that is open already, in place of the path's */
 };
@@ -102,6 +104,9 @@ int store_load(struct store *store, uint64_t last_epoch, uint64_t last_sequence)
 
 /* Starts handing out the room that neither the catalog nor the history above the floor needs. */
 int store_offer_space(struct store *store);
+
+/* For a writer with no cleaner's thread and no grants: gives up the epochs after `epoch`. */
+int store_roll_back(struct store *store, uint64_t epoch);
 
 /* ---- grants.c ---- */
 
@@ -210,7 +215,7 @@ uint64_t store_object_limit(const struct store *store);
 
 /* ---- activity.c ---- */
 
-/* Enters this process as the writer, with its counters at zero. */
+/* Enters this process as the writer, with what it has counted so far. */
 int activity_begin(struct store *store);
 
 /* After a seal, with the journal's lock: sends a disk the mark and the counters, or leaves that. */

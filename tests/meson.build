@@ -39,3 +39,5 @@ subdir('vllm')
 subdir('kit')
 subdir('image')
 subdir('fuzz')
+
+alias_target('threaded-tests', threaded_tests)

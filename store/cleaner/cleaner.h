@@ -98,6 +98,9 @@ int rewrite_for_room(struct store *store);
 /* The new journal holds the store's own catalog alone, under this seal. */
 int rewrite_as(struct store *store, const struct seal *seal);
 
+/* It holds a retained epoch alone, or nothing for 0. The store's catalog is then out of date. */
+int rewrite_back(struct store *store, uint64_t epoch);
+
 /* ---- compact.c ---- */
 
 typedef void progress_report(uint64_t done, uint64_t total);

@@ -263,3 +263,39 @@ int rewrite_as(struct store *store, const struct seal *seal)
     pthread_mutex_unlock(&store->journal_lock);
     return end(&rewrite, status);
 }
+
+static int add_earlier_base(struct rewrite *rewrite, uint64_t epoch, struct seal *seal)
+{
+    struct store *store = rewrite->store;
+    struct journal_reader reader;
+    struct catalog base;
+    reader_begin(&reader, &store->medium, &store->superblock, &store->anchor);
+    int status = catalog_init(&base, &store->superblock);
+    while (!status && epoch > 0 && reader_next(&reader) && reader.seal.epoch <= epoch)
+        status = catalog_apply(&base, &reader.group, store->medium.path);
+    if (!status && epoch > 0 && reader.seal.epoch <= epoch)
+        status = reader_check(&reader, store->catalog.sealed.sequence);
+    *seal = base.sealed;
+    seal->sequence = store->catalog.sealed.sequence + 1;
+    if (!status)
+        status = add_base(rewrite, &base, seal);
+    catalog_free(&base);
+    reader_free(&reader);
+    return status;
+}
+
+/* The room comes from the newest state's, so a crash before the switch leaves every epoch whole. */
+int rewrite_back(struct store *store, uint64_t epoch)
+{
+    struct rewrite rewrite;
+    struct seal seal;
+    int status = begin(&rewrite, store);
+    if (status)
+        return status;
+    pthread_mutex_lock(&store->journal_lock);
+    status = add_earlier_base(&rewrite, epoch, &seal);
+    if (!status)
+        status = switch_over(&rewrite, seal);
+    pthread_mutex_unlock(&store->journal_lock);
+    return end(&rewrite, status);
+}

@@ -21,6 +21,7 @@ void cleaner_init(struct cleaner *cleaner, uint64_t hold_ns)
 
 int cleaner_prepare(struct store *store)
 {
+    free(store->cleaner.ranking);
     store->cleaner.ranking = calloc(store->superblock.segment_count, sizeof(struct ranked_segment));
     return store->cleaner.ranking ? CONCORDIA_OK : fail_memory();
 }

@@ -28,4 +28,3 @@ foreach name, more_sources : store_tests
   test(name, program, suite: is_threaded ? ['store', 'threads'] : 'store', timeout: 900)
   threaded_tests += is_threaded ? program : []
 endforeach
-alias_target('threaded-tests', threaded_tests)
