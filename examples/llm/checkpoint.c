@@ -1,5 +1,7 @@
 #include "checkpoint.h"
 
+#include <unistd.h>
+
 #include "util.h"
 
 #define DECLARE(c, name, memory, ...)                                             \
@@ -9,6 +11,8 @@
 
 static void give_up(struct checkpoint *c)
 {
+    if (c->in_group)
+        die("a rank cannot run without its checkpoints: %s", concordia_error());
     say("running on without checkpoints: %s", concordia_error());
     concordia_close(c->store);
     c->store = NULL;
@@ -17,18 +21,22 @@ static void give_up(struct checkpoint *c)
 uint64_t checkpoint_resume(struct checkpoint *c, const char *identity, const struct model *m,
                            struct scheduler *s)
 {
-    struct concordia_options options = {.struct_size = sizeof options, .identity = identity};
+    c->in_group = m->share->ranks > 1;
+    struct concordia_group group = {sizeof group, .rank = m->share->rank, .size = m->share->ranks};
+    struct concordia_options options = {sizeof options, .identity = identity,
+                                        .group = c->in_group ? &group : NULL};
     struct concordia_point point = {0};
     concordia_address lengths = (uintptr_t)s->lengths, tables = (uintptr_t)s->tables;
     size_t requests = s->request_count, slots = (size_t)s->block_count * BLOCK_SLOTS;
     c->stream = m->gpu->stream;
     if (concordia_open(&options, &c->store) ||
-        DECLARE(c, kv, DEVICE, m->kv, 2 * s->config->layers, config_kv_row_bytes(s->config),
+        DECLARE(c, kv, DEVICE, m->kv, 2 * m->share->layers, config_kv_row_bytes(s->config),
                 slots) ||
         DECLARE(c, generated, DEVICE, &m->generated, 1, sizeof(int), requests * s->token_limit) ||
         DECLARE(c, lengths, HOST, &lengths, 1, sizeof(int), requests) ||
         DECLARE(c, tables, HOST, &tables, 1, sizeof(int), requests * s->table_size) ||
-        concordia_restore(c->store, c->stream, &point))
+        concordia_restore(c->store, c->stream, &point) ||
+        (c->in_group && concordia_counter(c->store, "history", &c->history)))
         give_up(c);
     return point.step;
 }
@@ -58,4 +66,12 @@ void checkpoint_wait(struct checkpoint *c, uint64_t step)
          concordia_commit(c->store, step, &c->stream, 1, &c->ticket) ||
          concordia_wait(c->store, c->ticket, CONCORDIA_FOREVER)))
         give_up(c);
+
+    /* A failure takes all ranks back to the newest step that every one of them has sealed. */
+    for (struct concordia_point cut; c->in_group; usleep(50)) {
+        if (concordia_cut(c->store, &cut))
+            give_up(c);
+        if (cut.step >= step)
+            break;
+    }
 }

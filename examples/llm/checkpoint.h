@@ -1,6 +1,7 @@
 /*
  * All of the engine's use of Concordia. If Concordia fails, this says so once and does nothing from
- * then on, and the engine runs on unprotected. A zeroed checkpoint does nothing either.
+ * then on, and the engine runs on unprotected. A zeroed checkpoint does nothing either. One rank of
+ * several ends instead, since the others count on its store.
  */
 #ifndef LLM_CHECKPOINT_H
 #define LLM_CHECKPOINT_H
@@ -14,6 +15,8 @@ struct checkpoint {
     concordia_region *kv, *generated, *lengths, *tables;
     concordia_stream stream;
     concordia_ticket ticket;
+    bool in_group;
+    uint64_t history; /* the same in all ranks, and new at each start */
 };
 
 /*
@@ -27,7 +30,7 @@ uint64_t checkpoint_resume(struct checkpoint *checkpoint, const char *identity,
 void checkpoint_commit(struct checkpoint *checkpoint, uint64_t step,
                        const struct scheduler *scheduler, const struct batch *batch);
 
-/* Returns once that step would survive a crash. */
+/* Returns once that step would survive a crash of any rank. */
 void checkpoint_wait(struct checkpoint *checkpoint, uint64_t step);
 
 #endif

@@ -18,11 +18,13 @@ void gpu_check(CUresult result, const char *call)
     die("%.*s failed: %s (%d)", (int)strcspn(call, "("), call, name ? name : "unknown", result);
 }
 
-void gpu_open(struct gpu *gpu)
+void gpu_open(struct gpu *gpu, int local_rank)
 {
     CUcontext context;
+    int devices;
     CHECK(cuInit(0));
-    CHECK(cuDeviceGet(&gpu->device, 0));
+    CHECK(cuDeviceGetCount(&devices));
+    CHECK(cuDeviceGet(&gpu->device, devices ? local_rank % devices : 0));
     CHECK(cuDeviceGetName(gpu->name, sizeof gpu->name, gpu->device));
     CHECK(cuDevicePrimaryCtxRetain(&context, gpu->device));
     CHECK(cuCtxSetCurrent(context));
@@ -86,6 +88,8 @@ void gpu_load_kernels(struct gpu *gpu, const char *prelude)
 CUfunction gpu_kernel(const struct gpu *gpu, const char *name)
 {
     CUfunction kernel;
+    int threads;
     CHECK(cuModuleGetFunction(&kernel, gpu->module, name));
+    CHECK(cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel));
     return kernel;
 }

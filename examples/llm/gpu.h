@@ -15,13 +15,16 @@ struct gpu {
 #define CHECK(call) gpu_check(call, #call)
 void gpu_check(CUresult result, const char *call);
 
-void gpu_open(struct gpu *gpu);
+/* Ranks take the devices in turn, so one that is shown a single device takes that. */
+void gpu_open(struct gpu *gpu, int local_rank);
 void gpu_close(struct gpu *gpu);
 
 CUdeviceptr gpu_allocate(size_t size, const char *purpose);
 
 /* Loads kernels.cu, compiled after the #define lines in `prelude`. */
 void gpu_load_kernels(struct gpu *gpu, const char *prelude);
+
+/* Loaded at once, so that its first launch is as quick as any other. */
 CUfunction gpu_kernel(const struct gpu *gpu, const char *name);
 
 /* Queues x by y blocks of `threads`. The rest are pointers to the kernel's arguments. */

@@ -11,6 +11,7 @@
 struct engine {
     struct options options;
     struct config config;
+    struct share share;
     struct tokenizer *tokenizer;
     struct tokens prompts[MAX_REQUESTS];
     struct scheduler scheduler;
@@ -52,6 +53,8 @@ static void print_prompts(const struct engine *e)
 /* Prints the requests one after another, as far as they have come. */
 static void print_new_tokens(struct engine *e)
 {
+    if (!share_is_first(&e->share))
+        return;
     for (; e->printing < e->options.request_count; e->printing++, e->printed = 0) {
         for (; e->printed < scheduler_generated_count(&e->scheduler, e->printing); e->printed++) {
             int id = scheduler_generated_token(&e->scheduler, e->printing, e->printed);
@@ -75,13 +78,16 @@ static char *make_identity(const struct engine *e)
     for (int i = 0; i < e->options.request_count; i++)
         prompts =
             XXH3_64bits_withSeed(e->prompts[i].ids, e->prompts[i].count * sizeof(int), prompts);
+    char layers[48] = "";
+    if (e->share.ranks > 1)
+        snprintf(layers, sizeof layers, " from layer %d", e->share.first_layer);
     return format_text("concordia-llm 1; weights %016" PRIx64 "%016" PRIx64
-                       "; kv %dx2x%dx%d %s in blocks of %d; prompts %d %016" PRIx64
+                       "; kv %dx2x%dx%d %s in blocks of %d%s; prompts %d %016" PRIx64
                        "; tokens %d; temperature %.9g; seed %" PRIu64,
-                       e->model.weights.digest.high64, e->model.weights.digest.low64, c->layers,
-                       c->kv_heads, c->head_size, dtype_names[c->kv_dtype], BLOCK_SLOTS,
-                       e->options.request_count, prompts, e->options.tokens, e->options.temperature,
-                       e->options.seed);
+                       e->model.weights.digest.high64, e->model.weights.digest.low64,
+                       e->share.layers, c->kv_heads, c->head_size, dtype_names[c->kv_dtype],
+                       BLOCK_SLOTS, layers, e->options.request_count, prompts, e->options.tokens,
+                       e->options.temperature, e->options.seed);
 }
 
 /* Returns the last step that an earlier process finished, or 0. */
@@ -125,6 +131,15 @@ static void run_steps(struct engine *e, uint64_t step)
     }
 }
 
+static void write_report(const struct engine *e)
+{
+    char *path = share_is_first(&e->share)
+                     ? format_text("%s", e->options.report)
+                     : format_text("%s.rank-%d", e->options.report, e->share.rank);
+    report_write(&e->report, e->checkpoint.store, path);
+    free(path);
+}
+
 static void generate(struct engine *e)
 {
     const struct options *options = &e->options;
@@ -132,15 +147,23 @@ static void generate(struct engine *e)
                      options->tokens);
     if (options->model)
         e->config.weight_dtype = weights_check(options->model, &e->config);
-    gpu_open(&e->gpu);
-    say("device: %s", e->gpu.name);
-    model_create(&e->model, &e->gpu, options->model, &e->scheduler);
+    gpu_open(&e->gpu, e->share.local_rank);
+    if (e->share.ranks == 1)
+        say("device: %s", e->gpu.name);
+    else
+        say("rank %d of %d runs layers %d to %d on device %d: %s", e->share.rank, e->share.ranks,
+            e->share.first_layer, e->share.first_layer + e->share.layers - 1, e->gpu.device,
+            e->gpu.name);
+    model_create(&e->model, &e->gpu, &e->share, options->model, &e->scheduler);
 
     e->report.device = e->gpu.name;
+    e->report.kv_bytes_per_token = config_kv_row_bytes(&e->config) * 2 * e->share.layers;
     e->report.resumed_step = options->no_checkpoint ? 0 : resume(e);
+    /* Not sooner: a standby waits in its restore, and must join the ranks of its own life. */
+    pipeline_connect(&e->model.pipeline, e->checkpoint.history);
     run_steps(e, e->report.resumed_step + 1);
     if (options->report)
-        report_write(&e->report, &e->config, e->checkpoint.store, options->report);
+        write_report(e);
 
     concordia_close(e->checkpoint.store);
     model_destroy(&e->model);
@@ -152,12 +175,13 @@ int main(int argc, char **argv)
 {
     struct engine e = {.options = options_parse(argc, argv)};
     e.config = e.options.model ? config_read(e.options.model) : *config_preset(e.options.preset);
+    e.share = share_read(e.config.layers);
     e.tokenizer = tokenizer_create(e.options.model, e.config.vocabulary);
     encode_prompts(&e);
-    if (e.options.tokenize)
-        print_prompts(&e);
-    else
+    if (!e.options.tokenize)
         generate(&e);
+    else if (share_is_first(&e.share))
+        print_prompts(&e);
 
     for (int i = 0; i < e.options.request_count; i++)
         free(e.prompts[i].ids);

@@ -1,5 +1,6 @@
 #include "model.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,9 +84,9 @@ static void allocate_memory(struct model *model, const struct scheduler *schedul
 {
     const struct config *config = model->config;
     size_t tensor_size = config_kv_row_bytes(config) * scheduler->block_count * BLOCK_SLOTS;
-    CUdeviceptr pool = gpu_allocate(tensor_size * 2 * config->layers, "the KV pool");
-    model->kv = allocate(2 * config->layers, sizeof *model->kv);
-    for (int i = 0; i < 2 * config->layers; i++)
+    CUdeviceptr pool = gpu_allocate(tensor_size * 2 * model->share->layers, "the KV pool");
+    model->kv = allocate(2 * model->share->layers, sizeof *model->kv);
+    for (int i = 0; i < 2 * model->share->layers; i++)
         model->kv[i] = pool + i * tensor_size;
     size_t generated_size = sizeof(int) * scheduler->token_limit * scheduler->request_count;
     model->generated = gpu_allocate(generated_size, "the generated tokens");
@@ -103,18 +104,20 @@ static void allocate_memory(struct model *model, const struct scheduler *schedul
     CHECK(cuMemHostAlloc((void **)&model->upload, upload_size(scheduler), 0));
 }
 
-void model_create(struct model *model, struct gpu *gpu, const char *folder,
-                  const struct scheduler *scheduler)
+void model_create(struct model *model, struct gpu *gpu, const struct share *share,
+                  const char *folder, const struct scheduler *scheduler)
 {
-    *model = (struct model){.config = scheduler->config, .gpu = gpu};
+    *model = (struct model){.config = scheduler->config, .gpu = gpu, .share = share};
+    pipeline_open(&model->pipeline, share, gpu->stream);
     choose_threads(model);
     load_kernels(model, gpu);
-    weights_create(&model->weights, gpu, model->config, folder);
+    weights_create(&model->weights, gpu, model->config, share, folder);
     allocate_memory(model, scheduler);
 }
 
 void model_destroy(struct model *model)
 {
+    pipeline_close(&model->pipeline);
     CUdeviceptr buffers[] = {model->kv[0],     model->generated, model->residual, model->normed,
                              model->queries,   model->scores,    model->inner,    model->logits,
                              model->rotations, model->batch};
@@ -141,7 +144,7 @@ static void normalize(const struct model *m, CUdeviceptr gains, int rows, CUdevi
 static void launch_layer(const struct model *m, int index, int rows, int table_size)
 {
     const struct config *config = m->config;
-    const struct layer *layer = &m->weights.layers[index];
+    const struct layer *layer = &m->weights.layers[m->share->first_layer + index];
     CUdeviceptr keys = m->kv[2 * index], values = m->kv[2 * index + 1];
     CUdeviceptr tables = m->batch + offsetof(struct upload, tables);
     int q_size = config->heads * config->head_size, kv_size = config->kv_heads * config->head_size;
@@ -160,13 +163,35 @@ static void launch_layer(const struct model *m, int index, int rows, int table_s
             &config->intermediate);
 }
 
-static void launch_sampling(const struct model *m, int samples, struct sampling sampling)
+/* Entries of `generated`. */
+struct span {
+    int first, count;
+};
+
+static struct span sampled_span(const struct batch *batch)
 {
-    normalize(m, m->weights.final_norm, samples, m->batch);
-    PROJECT(m, logits, m->config->vocabulary, samples, &m->logits, &m->normed, &m->weights.logits,
-            &m->batch, &sampling.seed, &sampling.temperature);
-    LAUNCH(m->gpu, m->kernels.pick, samples, 1, m->row_threads, &m->generated, &m->logits,
-           &m->batch);
+    int first = INT_MAX, end = 0;
+    for (int i = 0; i < batch->sample_count; i++) {
+        first = MIN(first, batch->samples[i].entry);
+        end = MAX(end, batch->samples[i].entry + 1);
+    }
+    return (struct span){first, MAX(0, end - first)};
+}
+
+static void launch_sampling(const struct model *m, const struct batch *batch,
+                            struct sampling sampling)
+{
+    int samples = batch->sample_count;
+    if (share_is_last(m->share)) {
+        normalize(m, m->weights.final_norm, samples, m->batch);
+        PROJECT(m, logits, m->config->vocabulary, samples, &m->logits, &m->normed,
+                &m->weights.logits, &m->batch, &sampling.seed, &sampling.temperature);
+        LAUNCH(m->gpu, m->kernels.pick, samples, 1, m->row_threads, &m->generated, &m->logits,
+               &m->batch);
+    }
+    struct span span = sampled_span(batch);
+    pipeline_spread_from_last(&m->pipeline, m->generated + sizeof(int) * span.first,
+                              sizeof(int) * span.count);
 }
 
 void model_launch(struct model *model, const struct scheduler *scheduler, const struct batch *batch,
@@ -177,28 +202,27 @@ void model_launch(struct model *model, const struct scheduler *scheduler, const 
     memcpy(model->upload->tables, scheduler->tables, size - sizeof(struct upload));
     CHECK(cuMemcpyHtoDAsync(model->batch, model->upload, size, model->gpu->stream));
 
-    LAUNCH(model->gpu, model->kernels.embed, batch->row_count, 1, model->row_threads,
-           &model->residual, &model->weights.embeddings, &model->batch);
-    for (int layer = 0; layer < model->config->layers; layer++)
+    size_t residual_size = sizeof(float) * batch->row_count * model->config->hidden;
+    if (share_is_first(model->share))
+        LAUNCH(model->gpu, model->kernels.embed, batch->row_count, 1, model->row_threads,
+               &model->residual, &model->weights.embeddings, &model->batch);
+    pipeline_receive(&model->pipeline, model->residual, residual_size);
+    for (int layer = 0; layer < model->share->layers; layer++)
         launch_layer(model, layer, batch->row_count, scheduler->table_size);
+    pipeline_pass_on(&model->pipeline, model->residual, residual_size);
     if (batch->sample_count > 0)
-        launch_sampling(model, batch->sample_count, sampling);
+        launch_sampling(model, batch, sampling);
 }
 
 void model_fetch_tokens(struct model *model, struct scheduler *scheduler, const struct batch *batch)
 {
-    int first = 0, end = scheduler->token_limit * scheduler->request_count;
-    if (batch) {
-        first = end, end = 0;
-        for (int i = 0; i < batch->sample_count; i++) {
-            first = MIN(first, batch->samples[i].entry);
-            end = MAX(end, batch->samples[i].entry + 1);
-        }
-    }
-    if (first < end)
-        CHECK(cuMemcpyDtoHAsync(model->download + first, model->generated + sizeof(int) * first,
-                                sizeof(int) * (end - first), model->gpu->stream));
+    struct span all = {0, scheduler->token_limit * scheduler->request_count};
+    struct span span = batch ? sampled_span(batch) : all;
+    if (span.count > 0)
+        CHECK(cuMemcpyDtoHAsync(model->download + span.first,
+                                model->generated + sizeof(int) * span.first,
+                                sizeof(int) * span.count, model->gpu->stream));
     CHECK(cuStreamSynchronize(model->gpu->stream));
-    for (int i = first; i < end; i++)
+    for (int i = span.first; i < span.first + span.count; i++)
         scheduler->generated[i] = model->download[i];
 }

@@ -1,9 +1,11 @@
-/* The model on the device: its weights, KV pool and activations, and the launches of one step. */
+/* A rank's share of the model on the device: weights, KV pool, activations, and a step's launches.
+ */
 #ifndef LLM_MODEL_H
 #define LLM_MODEL_H
 
 #include <stdint.h>
 
+#include "pipeline.h"
 #include "scheduler.h"
 #include "weights.h"
 
@@ -15,10 +17,12 @@ struct sampling {
 struct model {
     const struct config *config;
     const struct gpu *gpu;
+    const struct share *share;
+    struct pipeline pipeline;
     struct weights weights;
 
     /* What a checkpoint must keep. */
-    CUdeviceptr *kv; /* [layer][keys, values], each [slot][kv head][head size] */
+    CUdeviceptr *kv; /* [layer of the share][keys, values], each [slot][kv head][head size] */
     CUdeviceptr generated;
 
     /* What every step computes afresh, or is given. */
@@ -32,9 +36,12 @@ struct model {
     int lanes, row_threads, attend_threads;
 };
 
-/* Compiles the kernels, and allocates all that `scheduler` will need. `folder` may be NULL. */
-void model_create(struct model *model, struct gpu *gpu, const char *folder,
-                  const struct scheduler *scheduler);
+/*
+ * Compiles the kernels, and allocates all that `scheduler` will need. `folder` may be NULL. Connect
+ * the pipeline before the first step.
+ */
+void model_create(struct model *model, struct gpu *gpu, const struct share *share,
+                  const char *folder, const struct scheduler *scheduler);
 void model_destroy(struct model *model);
 
 /* Queues one step, and does not wait for it. The step before must be over. */

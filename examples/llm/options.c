@@ -32,7 +32,8 @@ static const char help[] =
     "  --report FILE     write this process's figures to FILE, as JSON\n"
     "  --help            show this\n"
     "\n"
-    "CONCORDIA_STORE names the store; by default each user and command has its own.\n";
+    "CONCORDIA_STORE names the store; by default each user and command has its own.\n"
+    "Under torchrun, mpirun or srun the ranks share the layers, and it names a folder.\n";
 
 static const struct option long_options[] = {
     {"model", required_argument, NULL, 'm'},   {"random", required_argument, NULL, 'r'},

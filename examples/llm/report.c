@@ -7,11 +7,6 @@ static const char *const counters[] = {
     "exits_parked", "exits_swapped", "exits_lifetime",   "exits_idle",     "exits_watchdog",
 };
 
-static size_t kv_bytes_per_token(const struct config *config)
-{
-    return config_kv_row_bytes(config) * 2 * config->layers;
-}
-
 void report_step(struct report *report, const struct scheduler *scheduler,
                  const struct batch *batch, double seconds)
 {
@@ -26,8 +21,7 @@ void report_step(struct report *report, const struct scheduler *scheduler,
     report->steps++;
     report->tokens_processed += batch->row_count;
     report->tokens_generated += batch->sample_count;
-    report->state_bytes +=
-        batch->row_count * kv_bytes_per_token(scheduler->config) + words * sizeof(int);
+    report->state_bytes += batch->row_count * report->kv_bytes_per_token + words * sizeof(int);
 
     /* The first step of decoding may pay for what is loaded on first use. */
     if (decoding && report->decoding) {
@@ -42,8 +36,7 @@ static void set_count(json_t *json, const char *key, uint64_t value)
     json_object_set_new(json, key, json_integer((json_int_t)value));
 }
 
-void report_write(const struct report *report, const struct config *config, concordia_store *store,
-                  const char *path)
+void report_write(const struct report *report, concordia_store *store, const char *path)
 {
     json_t *json = json_pack("{ss}", "device", report->device);
     set_count(json, "resumed_step", report->resumed_step);
@@ -52,7 +45,7 @@ void report_write(const struct report *report, const struct config *config, conc
     set_count(json, "tokens_processed", report->tokens_processed);
     set_count(json, "decode_steps", report->decode_steps);
     json_object_set_new(json, "decode_seconds", json_real(report->decode_seconds));
-    set_count(json, "kv_bytes_per_token", kv_bytes_per_token(config));
+    set_count(json, "kv_bytes_per_token", report->kv_bytes_per_token);
     set_count(json, "state_bytes", report->state_bytes);
     for (size_t i = 0; i < COUNT_OF(counters); i++) {
         uint64_t value = 0;

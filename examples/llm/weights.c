@@ -14,6 +14,8 @@ struct tensor {
     char name[64];
     CUdeviceptr *address;
     int rows, columns; /* a norm's vector has 0 rows */
+    int layer;         /* or -1 */
+    int seed;
 };
 
 struct tensor_list {
@@ -25,8 +27,12 @@ static void add(struct tensor_list *list, int layer, const char *name, CUdevicep
                 int rows, int columns)
 {
     list->tensors = reallocate(list->tensors, list->count + 1, sizeof *list->tensors);
-    struct tensor *tensor = &list->tensors[list->count++];
-    *tensor = (struct tensor){.address = address, .rows = rows, .columns = columns};
+    struct tensor *tensor = &list->tensors[list->count];
+    *tensor = (struct tensor){.address = address,
+                              .rows = rows,
+                              .columns = columns,
+                              .layer = layer,
+                              .seed = list->count++};
     if (layer < 0)
         snprintf(tensor->name, sizeof tensor->name, "%s", name);
     else
@@ -57,6 +63,23 @@ static struct tensor_list list_tensors(struct weights *weights, const struct con
     if (!config->tied)
         add(&list, -1, "lm_head.weight", &weights->logits, config->vocabulary, hidden);
     return list;
+}
+
+static void keep_share(struct tensor_list *list, const struct weights *weights,
+                       const struct config *config, const struct share *share)
+{
+    int kept = 0;
+    for (const struct tensor *t = list->tensors; t < list->tensors + list->count; t++) {
+        bool is_needed = share_is_last(share);
+        if (t->layer >= 0)
+            is_needed =
+                t->layer >= share->first_layer && t->layer < share->first_layer + share->layers;
+        else if (t->address == &weights->embeddings)
+            is_needed = share_is_first(share) || (share_is_last(share) && config->tied);
+        if (is_needed)
+            list->tensors[kept++] = *t;
+    }
+    list->count = kept;
 }
 
 static size_t element_count(const struct tensor *tensor)
@@ -102,8 +125,8 @@ static void randomize(const struct tensor_list *list, const struct gpu *gpu)
         float mean = tensor->rows ? 0 : 1;
         float deviation = tensor->rows ? 2 / sqrtf((float)tensor->columns) : 0.1f;
         int rows = tensor->rows ? tensor->rows : 1, columns = tensor->columns;
-        LAUNCH(gpu, kernel, rows, 1, columns < 256 ? 8 : 256, tensor->address, &columns, &i, &mean,
-               &deviation);
+        LAUNCH(gpu, kernel, rows, 1, columns < 256 ? 8 : 256, tensor->address, &columns,
+               &tensor->seed, &mean, &deviation);
     }
 }
 
@@ -122,9 +145,10 @@ enum dtype weights_check(const char *folder, const struct config *config)
 }
 
 void weights_create(struct weights *weights, const struct gpu *gpu, const struct config *config,
-                    const char *folder)
+                    const struct share *share, const char *folder)
 {
     struct tensor_list list = list_tensors(weights, config);
+    keep_share(&list, weights, config, share);
     weights->memory = place_tensors(&list, config->weight_dtype);
     if (config->tied)
         weights->logits = weights->embeddings;

@@ -6,12 +6,14 @@
 
 #include "config.h"
 #include "gpu.h"
+#include "share.h"
 
 struct layer {
     CUdeviceptr attention_norm, query, key, value, output;
     CUdeviceptr mlp_norm, gate, up, down;
 };
 
+/* What another rank holds has the address 0. */
 struct weights {
     CUdeviceptr embeddings, final_norm, logits;
     struct layer *layers;
@@ -24,7 +26,7 @@ enum dtype weights_check(const char *folder, const struct config *config);
 
 /* With no `folder` they are random BF16 numbers, the same in every run. */
 void weights_create(struct weights *weights, const struct gpu *gpu, const struct config *config,
-                    const char *folder);
+                    const struct share *share, const char *folder);
 void weights_destroy(struct weights *weights);
 
 #endif

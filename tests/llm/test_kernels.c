@@ -8,6 +8,7 @@
 #include "tests/support/support.h"
 
 struct bench {
+    struct share share;
     struct gpu gpu;
     struct scheduler scheduler;
     struct model model;
@@ -20,8 +21,9 @@ static void start(struct bench *b, const struct config *config, const char *fold
                   const struct tokens *prompts, int requests, int tokens)
 {
     scheduler_create(&b->scheduler, config, prompts, requests, tokens);
-    gpu_open(&b->gpu);
-    model_create(&b->model, &b->gpu, folder, &b->scheduler);
+    b->share = (struct share){.ranks = 1, .layers = b->scheduler.config->layers};
+    gpu_open(&b->gpu, 0);
+    model_create(&b->model, &b->gpu, &b->share, folder, &b->scheduler);
 }
 
 static bool step(struct bench *b, struct sampling sampling)
