@@ -9,10 +9,11 @@ configure_file(output: 'paths.h', configuration: ckptctl_paths)
 
 ckptctl_test_deps = [support_dep, base_dep, jansson_dep, concordia_dep,
   cc.find_library('util', required: false)]
-ckptctl_harness = static_library('harness', 'harness.c', dependencies: ckptctl_test_deps)
+ckptctl_harness = static_library('harness', 'harness.c', 'drills.c',
+  dependencies: ckptctl_test_deps)
 ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe]
 
-foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'demo']
+foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'demo']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: ckptctl_harness, dependencies: ckptctl_test_deps),

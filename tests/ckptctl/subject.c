@@ -1,20 +1,28 @@
 /*
  * A program to drill, on host memory alone. It chains a sum over its steps and prints the result.
- * Its argument names the one thing that it does wrong, if any.
+ * Under a launcher it is a rank of a group, and the higher its rank, the slower. Its arguments name
+ * the one thing that it does wrong, if any, and the rank that does it, if not all.
  */
 #include <concordia.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define STEPS 40
 #define STEP_US 4000
+#define STORE_BYTES (4 << 20)
 
 static const char *flaw = "";
 static concordia_store *store;
+static bool is_rank;
+static unsigned rank;
+static char own_path[4096];
 
 static bool flawed(const char *name)
 {
@@ -32,8 +40,17 @@ static void check(int status)
 /* Returns the newest sealed step. */
 static uint64_t open_store(uint64_t flags)
 {
-    struct concordia_options options = {
-        .struct_size = sizeof options, .identity = "subject", .capacity = 4 << 20, .flags = flags};
+    struct concordia_group group = {.struct_size = sizeof group};
+    struct concordia_options options = {.struct_size = sizeof options,
+                                        .identity = "subject",
+                                        .capacity = STORE_BYTES,
+                                        .flags = flags};
+    if (flawed("ungrouped")) {
+        mkdir(getenv("CONCORDIA_STORE"), 0700);
+        options.path = own_path;
+    } else if (is_rank) {
+        options.group = &group;
+    }
     struct concordia_point point;
     check(concordia_close(store));
     check(concordia_open(&options, &store));
@@ -72,10 +89,31 @@ static uint64_t resume(uint64_t *sum)
     return step;
 }
 
+static void damage_store(uint64_t sum)
+{
+    int fd = open(own_path, O_RDWR | O_CLOEXEC);
+    char *bytes = mmap(NULL, STORE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    char *place = bytes == MAP_FAILED ? NULL : memmem(bytes, STORE_BYTES, &sum, sizeof sum);
+    if (!place)
+        abort();
+    *place ^= 1;
+}
+
+static void read_role(int argc, char **argv)
+{
+    const char *rank_text = getenv("RANK"), *path = getenv("CONCORDIA_STORE");
+    is_rank = rank_text != NULL;
+    rank = is_rank ? (unsigned)strtoul(rank_text, NULL, 10) : 0;
+    snprintf(own_path, sizeof own_path, is_rank ? "%s/rank-%u" : "%s", path ? path : "", rank);
+    if (argc == 2 || (argc == 3 && strtoul(argv[2], NULL, 10) == rank))
+        flaw = argv[1];
+}
+
 int main(int argc, char **argv)
 {
-    flaw = argc > 1 ? argv[1] : flaw;
-    uint64_t sum = 0, resumed = resume(&sum), done = resumed;
+    read_role(argc, argv);
+    usleep(2 * STEP_US); /* a start-up that faults can land in */
+    uint64_t sum = rank, resumed = resume(&sum), done = resumed;
     if (flawed("wrong-state") && resumed)
         sum++;
     if (flawed("ignores-state") || flawed("renumbers") || flawed("recomputes"))
@@ -84,11 +122,13 @@ int main(int argc, char **argv)
     bool gives_up = resumed && (flawed("gives-up") || flawed("recomputes"));
     while (done < STEPS) {
         sum = sum * 31 + ++done;
-        usleep(STEP_US);
+        usleep(STEP_US + rank * STEP_US / 4);
         if (!flawed("never-commits") && !gives_up && (!flawed("commits-twice") || done <= 2))
             save(flawed("renumbers") ? resumed + done : done, sum);
     }
     check(concordia_close(store));
+    if (flawed("damages-store") && resumed)
+        damage_store(sum);
     if (!flawed("silent"))
         printf("%d steps\nsum %" PRIu64 "\n", STEPS, sum);
 }

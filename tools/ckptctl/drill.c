@@ -1,18 +1,20 @@
 /* ckptctl drill: its options, its private store and its reports. The work is done in drill/. */
 #include "base/clock.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
-#include "tools/ckptctl/drill/attempt.h"
+#include "tools/ckptctl/drill/life.h"
 #include "tools/ckptctl/drill/report.h"
+#include "tools/ckptctl/drill/site.h"
 #include "tools/ckptctl/environment.h"
 #include "tools/ckptctl/parts.h"
-#include "tools/ckptctl/stores.h"
 
 #define ENGINE_STORE_BYTES (16 * MIB) /* ample for the tiny model, and quick to create */
 
-static struct drill_options options = {.kills = 10, .seed = 1, .stall_ns = 300 * NS_PER_S};
+static struct drill_options options = {
+    .kills = 10, .seed = 1, .ranks = 1, .stall_ns = 300 * NS_PER_S};
 
 static const char *parent_folder = STORE_DEFAULT_ROOT;
 
@@ -29,21 +31,21 @@ static bool read_kind(const char *text, void *kinds)
 static const struct value_type kind_type = {
     "KIND", "kill, kill-commit, kill-restore, device-error or hang", read_kind};
 
+static bool read_ranks(const char *text, void *ranks)
+{
+    uint64_t *count = ranks;
+    return parse_count(text, count) && *count >= 2 && *count <= DRILL_RANKS_MAX;
+}
+
+static const struct value_type ranks_type = {"N", "a number from 2 to 64", read_ranks};
+
 static void perform_in_private_store(struct drill *drill)
 {
-    char folder[PATH_MAX], store[sizeof folder + sizeof "/store"];
     /* Signals are caught first, so that none can come between making the folder and removing it. */
-    int status = supervisor_begin();
-    if (!status)
-        status = scratch_folder_make(parent_folder, "drill", folder);
-    if (!drill_check(drill, status))
-        return;
-    snprintf(store, sizeof store, "%s/store", folder);
-    drill->store = store;
-    if (drill_check(drill, environment_set("CONCORDIA_STORE", store)))
+    if (drill_check(drill, supervisor_begin()) &&
+        drill_check(drill, site_open(drill, parent_folder)))
         drill_perform(drill);
-    drill->store = NULL;
-    scratch_folder_remove(folder);
+    site_close(drill);
 }
 
 static int prepare_engine(const struct settings *settings, char path[PATH_MAX])
@@ -85,13 +87,14 @@ static int run_drill(char **argv)
         return exit_code(fail_errno("cannot write %s", options.junit));
 
     char engine[PATH_MAX] = "concordia-llm", *engine_argv[] = {engine, NULL};
-    struct drill drill = {&options, argv[0] ? argv : engine_argv, .began_at = clock_now()};
+    struct drill drill = {&options, argv[0] ? argv : engine_argv, (unsigned)options.ranks,
+                          .began_at = clock_now()};
     if ((argv[0] || drill_check(&drill, prepare_engine(&settings, engine))) &&
         drill_check(&drill, environment_prepare(options.size, options.every, options.softgpu)))
         perform_in_private_store(&drill);
 
     int code = exit_code(write_reports(&drill, junit));
-    attempt_free(&drill.undisturbed);
+    lives_free(&drill, drill.undisturbed.lives);
     free(drill.outcomes);
     free(drill.failure.detail);
     if (drill.stop_signal)
@@ -113,6 +116,8 @@ const struct command drill_command = {
             {"fault", &kind_type, &options.kinds,
              "kill, kill-commit, kill-restore, device-error or hang;\n"
              "may be repeated (default: all that can reach the program)"},
+            {"ranks", &ranks_type, &options.ranks,
+             "run N copies as a group, and strike one of them at a time"},
             EVERY_OPTION(&options.every),
             {"size", &size_type, &options.size, "the size of the temporary store"},
             {"folder", &path_type, &parent_folder,

@@ -1,4 +1,4 @@
-/* Running the program once, and delivering one fault to it. */
+/* Running the program once, all its ranks together, with one fault. */
 #ifndef CKPTCTL_DRILL_ATTEMPT_H
 #define CKPTCTL_DRILL_ATTEMPT_H
 
@@ -7,12 +7,13 @@
 /* Returns when nothing of the program is left. `plan` may be NULL. False: the drill has failed. */
 bool attempt_run(struct drill *drill, const struct plan *plan, struct attempt *attempt);
 
-/* The phase that it is in, or died in. */
-enum phase attempt_phase(const struct drill *drill, const struct attempt *attempt);
-
-/* Whether it reached its end and exited with 0. */
+/* Whether every rank reached its end and exited with 0. */
 bool attempt_finished(const struct attempt *attempt);
 
-void attempt_free(struct attempt *attempt);
+/* Over its ranks. */
+uint64_t attempt_sum(const struct attempt *attempt, enum counter counter);
+uint64_t attempt_least(const struct attempt *attempt, enum counter counter);
+uint64_t attempt_most(const struct attempt *attempt, enum counter counter);
+uint64_t attempt_output_bytes(const struct attempt *attempt);
 
 #endif

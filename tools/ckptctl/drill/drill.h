@@ -2,14 +2,18 @@
 #ifndef CKPTCTL_DRILL_H
 #define CKPTCTL_DRILL_H
 
-#include "base/error.h"
+#include <limits.h>
+
 #include "tools/ckptctl/device.h"
+#include "tools/ckptctl/drill/failure.h"
 #include "tools/ckptctl/drill/plan.h"
 #include "tools/ckptctl/supervision/process.h"
 #include "tools/ckptctl/supervision/watch.h"
 
+#define DRILL_RANKS_MAX 64
+
 struct drill_options {
-    uint64_t kills, seed, every, size, stall_ns;
+    uint64_t kills, seed, every, size, stall_ns, ranks;
     unsigned kinds; /* KIND_BITs; 0: all that apply to the program */
     bool softgpu, show, json;
     const char *junit;
@@ -20,12 +24,22 @@ struct bytes {
     size_t length, capacity;
 };
 
-/* One life of the program. */
-struct attempt {
+/* One process of the program: the whole of it, or one rank. */
+struct life {
     struct process process;
     struct watch watch;
+    int pipes[2];                /* its standard output and error; -1 once they end */
     struct bytes output, errors; /* of the errors, only the end is kept */
+    uint64_t locked_at; /* when a rank was first seen to hold its store, before it had opened it */
     uint64_t ended_at;
+    bool swept; /* the drill ended it, as the attempt was over */
+};
+
+/* One run of the program, until it finishes or a rank fails. */
+struct attempt {
+    struct life *lives; /* by rank */
+    unsigned ranks, first_to_fail;
+    uint64_t began_at, ended_at;
     bool fired;      /* the planned fault really happened */
     bool carried_on; /* after a hang, it sealed another epoch */
 };
@@ -40,19 +54,17 @@ struct outcome {
     uint64_t died_at;
     bool resumed; /* the next two are known */
     uint64_t resumed_epoch, steps_lost;
-    uint64_t next_step_ns; /* from death to the next seal; 0: there has been none */
-};
-
-struct failure {
-    const char *cause; /* one of those in docs/operations.md; NULL while all is well */
-    char message[ERROR_MESSAGE_MAX];
-    char *detail; /* lines of plain text, or NULL */
+    uint64_t rolled_back;  /* epochs that the ranks gave up, in sum, when they next opened */
+    uint64_t next_step_ns; /* from death until every rank has sealed again; 0: not yet */
 };
 
 struct drill {
     const struct drill_options *options;
     char **argv;
-    const char *store;
+    unsigned ranks; /* 1 unless the program is a group */
+    char folder[PATH_MAX];
+    char path[PATH_MAX + sizeof "/store"]; /* $CONCORDIA_STORE */
+    char *stores[DRILL_RANKS_MAX];         /* by rank */
     uint64_t began_at;
     int stop_signal;
 
@@ -62,7 +74,7 @@ struct drill {
     struct outcome *outcomes;
     size_t outcome_count, outcome_capacity, outcomes_printed;
     uint64_t delivered, missed, rounds;
-    uint64_t resumes, restored_bytes, restore_ns; /* attempts that went on from an epoch, in sum */
+    uint64_t resumes, restored_bytes, restore_ns; /* lives that went on from an epoch, in sum */
     uint64_t totals[COUNTER_COUNT]; /* over every attempt, the undisturbed one included */
     struct failure failure;
 };
@@ -70,10 +82,9 @@ struct drill {
 /* Runs the program undisturbed, then in rounds until every fault is delivered or a check fails. */
 void drill_perform(struct drill *drill);
 
-/* Records why the drill fails, unless it has failed already. Returns false. */
-bool drill_fail(struct drill *drill, const char *cause, const char *format, ...) PRINTF_LIKE(3, 4);
-
-/* The same for a status that is not about the program. True if it is CONCORDIA_OK. */
-bool drill_check(struct drill *drill, int status);
+static inline bool drill_is_of_group(const struct drill *drill)
+{
+    return drill->ranks > 1;
+}
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #define MOST_MISSES 10
+#define MOST_STEPS_TO_LINGER 4
 
 const char *const kind_names[KIND_COUNT] = {"kill", "kill-commit", "kill-restore", "device-error",
                                             "hang"};
@@ -46,7 +47,8 @@ static enum phase choose_phase(struct planner *planner, struct position position
     if (planner->evenly || (position.store_empty && position.must_leave_epoch))
         return PHASE_STEP;
     /* No step is left after a kill in the exit, so only a round's last fault goes there. */
-    unsigned weights[PHASE_COUNT] = {1, 1, 4, position.faults_left == 1 ? 6 : 0};
+    unsigned weights[PHASE_COUNT] = {1, planner->ranks > 1 ? 2 : 0, 1, 4,
+                                     position.faults_left == 1 ? 6 : 0};
     return (enum phase)pick_weighted(planner, weights, PHASE_COUNT);
 }
 
@@ -60,9 +62,19 @@ static uint64_t choose_commit(struct planner *planner, struct position position,
     return max_u64(1, min_u64(commit, position.commits_left));
 }
 
+/* Drawn as a fraction, so that a seed's later choices do not depend on measured times. */
+static uint64_t random_part(struct planner *planner, uint64_t whole_ns)
+{
+    return whole_ns * random_below(planner, 1000) / 1000;
+}
+
 struct plan planner_choose(struct planner *planner, struct position position)
 {
     struct plan plan = {.kind = choose_kind(planner, position), .phase = PHASE_STEP};
+    if (planner->ranks > 1) {
+        plan.rank = (unsigned)random_below(planner, planner->ranks);
+        plan.linger_ns = random_part(planner, MOST_STEPS_TO_LINGER * planner->phase_ns[PHASE_STEP]);
+    }
     if (plan.kind == KIND_KILL_RESTORE && !position.store_empty) {
         plan.at = 1 + random_below(planner, planner->pieces);
         return plan;
@@ -74,11 +86,8 @@ struct plan planner_choose(struct planner *planner, struct position position)
         plan.phase = choose_phase(planner, position);
     }
     plan.at = choose_commit(planner, position, plan.kind);
-
-    /* Drawn as a fraction, so that a seed's later choices do not depend on measured times. */
-    uint64_t thousandths = random_below(planner, 1000);
     plan.delay_ns =
-        (planner->phase_ns[plan.phase] * thousandths / 1000) >> planner->misses[plan.kind];
+        random_part(planner, planner->phase_ns[plan.phase]) >> planner->misses[plan.kind];
     return plan;
 }
 

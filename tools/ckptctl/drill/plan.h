@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The drill sends the first itself. The rest it asks of the runtime, by CONCORDIA_FAULT. */
 enum kind {
     KIND_KILL,
     KIND_KILL_COMMIT,
@@ -19,10 +18,17 @@ enum kind {
 
 extern const char *const kind_names[KIND_COUNT];
 
+/* Whether the drill asks it of the runtime, by CONCORDIA_FAULT. The others begin with a signal. */
+static inline bool kind_is_injected(enum kind kind)
+{
+    return kind >= KIND_KILL_COMMIT && kind <= KIND_HANG;
+}
+
 /* The parts of a program's life. */
 enum phase {
-    PHASE_START_UP, /* until it opens the store */
-    PHASE_RESTORE,  /* from there to its first commit */
+    PHASE_START_UP,  /* until it opens the store */
+    PHASE_AGREEMENT, /* while a rank has its store, and the group has not settled on a cut */
+    PHASE_RESTORE,   /* from there to its first commit */
     PHASE_STEP,
     PHASE_EXIT, /* from its last seal */
     PHASE_COUNT
@@ -30,14 +36,17 @@ enum phase {
 
 struct plan {
     enum kind kind;
-    uint64_t at;       /* the commit or piece; for a kill in a step, the seals to let pass */
-    enum phase phase;  /* a kill's */
-    uint64_t delay_ns; /* into that phase */
-    bool preparatory;  /* only there to give kill-restore something to restore; not counted */
+    uint64_t at;        /* the commit or piece; for a kill in a step, the seals to let pass */
+    enum phase phase;   /* a kill's */
+    uint64_t delay_ns;  /* into that phase */
+    bool preparatory;   /* only there to give kill-restore something to restore; not counted */
+    unsigned rank;      /* that it strikes */
+    uint64_t linger_ns; /* for which the other ranks outlive it */
 };
 
 struct planner {
     uint64_t random;
+    unsigned ranks;
     unsigned kinds, owed; /* KIND_BITs: those allowed, and those of them not yet delivered */
     bool evenly;          /* at equal distances, and only in steps */
     uint64_t phase_ns[PHASE_COUNT]; /* how long each took when last seen */

@@ -1,5 +1,6 @@
-/* The report for programs. docs/operations.md lists its fields. */
+/* The report for programs. docs/drills.md lists its fields. */
 #include "base/clock.h"
+#include "tools/ckptctl/drill/attempt.h"
 #include "tools/ckptctl/drill/report.h"
 
 static json_t *count_if(bool known, uint64_t value)
@@ -17,9 +18,10 @@ static json_t *ratio(uint64_t amount, uint64_t unit)
     return unit ? json_real((double)amount / (double)unit) : json_null();
 }
 
-static json_t *outcome_json(const struct outcome *outcome)
+static json_t *outcome_json(const struct drill *drill, const struct outcome *outcome)
 {
-    static const char *const phases[PHASE_COUNT] = {"start-up", "restore", "step", "exit"};
+    static const char *const phases[PHASE_COUNT] = {"start-up", "agreement", "restore", "step",
+                                                    "exit"};
     json_t *fault = json_object();
     json_object_set_new(fault, "kind", json_text(kind_names[outcome->plan.kind]));
     json_object_set_new(fault, "counted", json_boolean(outcome->number));
@@ -29,6 +31,10 @@ static json_t *outcome_json(const struct outcome *outcome)
     json_object_set_new(fault, "resumed_epoch", count_if(outcome->resumed, outcome->resumed_epoch));
     json_object_set_new(fault, "steps_lost", count_if(outcome->resumed, outcome->steps_lost));
     json_object_set_new(fault, "next_step_seconds", seconds_or_null(outcome->next_step_ns));
+    if (drill_is_of_group(drill)) {
+        json_object_set_new(fault, "rank", json_count(outcome->plan.rank));
+        json_object_set_new(fault, "rolled_back", json_count(outcome->rolled_back));
+    }
     if (outcome->plan.kind == KIND_HANG)
         json_object_set_new(fault, "carried_on", json_boolean(outcome->carried_on));
     return fault;
@@ -58,16 +64,18 @@ static json_t *failure_json(const struct failure *failure)
 {
     if (!failure->cause)
         return json_null();
-    return json_pack("{ss so so}", "cause", failure->cause, "message", json_text(failure->message),
-                     "detail", json_text(failure->detail));
+    return json_pack("{ss so so so}", "cause", failure->cause, "message",
+                     json_text(failure->message), "detail", json_text(failure->detail), "rank",
+                     count_if(failure->has_rank, failure->rank));
 }
 
 static json_t *undisturbed_json(const struct attempt *attempt)
 {
-    uint64_t duration = attempt->ended_at ? attempt->ended_at - attempt->watch.began_at : 0;
+    static const uint64_t none[COUNTER_COUNT];
+    uint64_t duration = attempt->ended_at ? attempt->ended_at - attempt->began_at : 0;
     return json_pack("{so so so}", "seconds", seconds_or_null(duration), "output_bytes",
-                     json_count(attempt->output.length), "counters",
-                     json_counters(attempt->watch.counters));
+                     json_count(attempt_output_bytes(attempt)), "counters",
+                     json_counters(attempt->lives ? attempt->lives[0].watch.counters : none));
 }
 
 int report_json(const struct drill *drill)
@@ -76,16 +84,18 @@ int report_json(const struct drill *drill)
     for (char **word = drill->argv; *word; word++)
         json_array_append_new(command, json_text(*word));
     for (size_t i = 0; i < drill->outcome_count; i++)
-        json_array_append_new(faults, outcome_json(&drill->outcomes[i]));
+        json_array_append_new(faults, outcome_json(drill, &drill->outcomes[i]));
 
     uint64_t logged = drill->totals[COUNTER_LOGGED_BYTES];
     json_object_set_new(report, "passed", json_boolean(!drill->failure.cause));
     json_object_set_new(report, "failure", failure_json(&drill->failure));
     json_object_set_new(report, "command", command);
     json_object_set_new(report, "seed", json_count(drill->options->seed));
-    const struct watch *watch = &drill->undisturbed.watch;
-    json_object_set_new(report, "medium",
-                        json_text(watch->opened ? medium_name(watch->medium) : NULL));
+    json_object_set_new(report, "ranks", json_count(drill->ranks));
+    const struct life *first = drill->undisturbed.lives;
+    json_object_set_new(
+        report, "medium",
+        json_text(first && first->watch.opened ? medium_name(first->watch.medium) : NULL));
     json_object_set_new(report, "device", device_json(&drill->device));
     json_object_set_new(report, "seconds", json_seconds(clock_now() - drill->began_at));
     json_object_set_new(report, "rounds", json_count(drill->rounds));

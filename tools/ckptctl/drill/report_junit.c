@@ -36,10 +36,15 @@ static void print_fault(FILE *to, const struct drill *drill, const struct outcom
             outcome->number, kind_names[outcome->plan.kind], in_seconds(outcome->next_step_ns),
             is_unproven(drill, outcome) ? "<skipped message=\"its round failed\"/>" : "",
             "<system-out>");
-    fprintf(to, "struck %s", report_moment(outcome).text);
+    fputs("struck ", to);
+    if (drill_is_of_group(drill))
+        fprintf(to, "rank %u ", outcome->plan.rank);
+    fputs(report_moment(outcome).text, to);
     if (outcome->resumed)
         fprintf(to, "; resumed from epoch %" PRIu64 "; %s lost", outcome->resumed_epoch,
                 count_text(outcome->steps_lost, "step").text);
+    if (drill_is_of_group(drill))
+        fprintf(to, "; %s rolled back", count_text(outcome->rolled_back, "epoch").text);
     fputs("</system-out>\n  </testcase>\n", to);
 }
 

@@ -3,10 +3,13 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "tools/ckptctl/drill/attempt.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/show.h"
 
-#define ROW "%5s  %-13s %-18s %13s %11s %10s%s\n"
+struct row {
+    struct short_text number, fault, rank, struck, resumed, lost, rolled_back, next_step, remark;
+};
 
 static bool reports_as_it_goes(const struct drill *drill)
 {
@@ -20,6 +23,8 @@ void report_start(const struct drill *drill)
     const char *name = basename(drill->argv[0]);
     fputs("Drilling ", stdout);
     print_plain(stdout, name, strlen(name));
+    if (drill_is_of_group(drill))
+        printf(" as %u ranks", drill->ranks);
     printf(" with %s, seed %" PRIu64 ".\n", count_text(drill->options->kills, "fault").text,
            drill->options->seed);
     fflush(stdout);
@@ -30,15 +35,16 @@ void report_undisturbed(const struct drill *drill)
     const struct attempt *attempt = &drill->undisturbed;
     if (reports_as_it_goes(drill))
         printf("Undisturbed, it seals %s and prints %s in %s.\n\n",
-               count_text(attempt->watch.counters[COUNTER_SEALED], "epoch").text,
-               size_text(attempt->output.length).text,
-               duration_text(attempt->ended_at - attempt->watch.began_at).text);
+               count_text(attempt_least(attempt, COUNTER_SEALED), "epoch").text,
+               size_text(attempt_output_bytes(attempt)).text,
+               duration_text(attempt->ended_at - attempt->began_at).text);
     fflush(stdout);
 }
 
 struct short_text report_moment(const struct outcome *outcome)
 {
     static const char *const moments[PHASE_COUNT] = {[PHASE_START_UP] = "in start-up",
+                                                     [PHASE_AGREEMENT] = "in the agreement",
                                                      [PHASE_RESTORE] = "before any commit",
                                                      [PHASE_EXIT] = "on the way out"};
     struct short_text moment;
@@ -59,16 +65,39 @@ static struct short_text number_if(bool known, uint64_t number)
     return cell;
 }
 
+static void print_row(const struct drill *drill, const struct row *row)
+{
+    printf("%5s  %-13s ", row->number.text, row->fault.text);
+    if (drill_is_of_group(drill))
+        printf("%4s  ", row->rank.text);
+    printf("%-18s %13s %11s ", row->struck.text, row->resumed.text, row->lost.text);
+    if (drill_is_of_group(drill))
+        printf("%12s ", row->rolled_back.text);
+    printf("%10s%s%s\n", row->next_step.text, row->remark.text[0] ? "  " : "", row->remark.text);
+}
+
 static void print_next_row(struct drill *drill)
 {
+    static const struct row heading = {{"#"},           {"fault"},         {"rank"},
+                                       {"struck"},      {"epoch resumed"}, {"steps lost"},
+                                       {"rolled back"}, {"next step"},     {""}};
     if (drill->outcomes_printed == 0)
-        printf(ROW, "#", "fault", "struck", "epoch resumed", "steps lost", "next step", "");
+        print_row(drill, &heading);
     const struct outcome *outcome = &drill->outcomes[drill->outcomes_printed++];
-    printf(ROW, number_if(outcome->number, outcome->number).text, kind_names[outcome->plan.kind],
-           report_moment(outcome).text, number_if(outcome->resumed, outcome->resumed_epoch).text,
-           number_if(outcome->resumed, outcome->steps_lost).text,
-           outcome->next_step_ns ? duration_text(outcome->next_step_ns).text : "-",
-           outcome->carried_on ? "  carried on, then killed" : "");
+    struct row row = {
+        .number = number_if(outcome->number, outcome->number),
+        .rank = number_if(true, outcome->plan.rank),
+        .struck = report_moment(outcome),
+        .resumed = number_if(outcome->resumed, outcome->resumed_epoch),
+        .lost = number_if(outcome->resumed, outcome->steps_lost),
+        .rolled_back = number_if(true, outcome->rolled_back),
+        .next_step =
+            outcome->next_step_ns ? duration_text(outcome->next_step_ns) : number_if(false, 0),
+    };
+    snprintf(row.fault.text, sizeof row.fault.text, "%s", kind_names[outcome->plan.kind]);
+    if (outcome->carried_on)
+        row.remark = (struct short_text){"carried on, then killed"};
+    print_row(drill, &row);
 }
 
 void report_progress(struct drill *drill, bool round_finished)
@@ -127,11 +156,11 @@ static void print_summary(const struct drill *drill)
     uint64_t logged = totals[COUNTER_LOGGED_BYTES], payload = totals[COUNTER_PAYLOAD_BYTES];
     print_field("device", "%s%s", drill->device.name[0] ? drill->device.name : "none",
                 drill->device.emulated ? " (on the CPU: these times are not a GPU's)" : "");
-    print_field("medium", "%s", medium_name(drill->undisturbed.watch.medium));
+    print_field("medium", "%s", medium_name(drill->undisturbed.lives[0].watch.medium));
     if (payload)
-        print_field("logged", "%s per step, %.2f times the state that changed",
+        print_field("logged", "%s per step%s, %.2f times the state that changed",
                     size_text(logged / totals[COUNTER_SEALED]).text,
-                    (double)logged / (double)payload);
+                    drill_is_of_group(drill) ? " and rank" : "", (double)logged / (double)payload);
     uint64_t median = report_median_next_step(drill);
     if (median)
         print_field("time to resume", "%s from death to the next sealed step (median)",
@@ -161,8 +190,9 @@ void report_text(struct drill *drill)
     const struct failure *failure = &drill->failure;
     if (!failure->cause) {
         show_styled(STYLE_GOOD, "PASS");
-        printf(": after %s the output is identical, and no sealed step was lost.\n",
-               count_text(drill->delivered, "fault").text);
+        printf(": after %s the output is identical, and %s was lost.\n",
+               count_text(drill->delivered, "fault").text,
+               drill_is_of_group(drill) ? "no step that all ranks had sealed" : "no sealed step");
         return;
     }
     show_styled(STYLE_BAD, "FAIL");

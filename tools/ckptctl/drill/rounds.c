@@ -1,17 +1,15 @@
 /* The course of a drill. A round starts with a fresh store, and ends when an attempt finishes. */
-#include <errno.h>
-#include <inttypes.h>
-#include <unistd.h>
-
 #include "base/util.h"
 #include "tools/ckptctl/drill/attempt.h"
+#include "tools/ckptctl/drill/ledger.h"
+#include "tools/ckptctl/drill/life.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/show.h"
+#include "tools/ckptctl/drill/site.h"
 #include "tools/ckptctl/drill/verdict.h"
 
-#define COMMITS_PER_FAULT                                                   \
-    4 /* a round takes no more faults than leave the program this much room \
-       */
+/* A round takes no more faults than leave the program this much room. */
+#define COMMITS_PER_FAULT 4
 #define MOST_FAULTS_IN_ROUND 20
 #define FIRST_GUESS_AT_PIECES 2
 
@@ -24,80 +22,33 @@ struct round {
 };
 
 /* Later attempts find their caches warm, so the newest times are the best guide. */
-static void learn_times(struct planner *planner, const struct attempt *attempt)
+static void learn_times(struct planner *planner, const struct life *life)
 {
-    const uint64_t *counters = attempt->watch.counters;
-    if (attempt->watch.opened)
-        planner->phase_ns[PHASE_START_UP] =
-            counters[COUNTER_OPENED_AT_NS] - attempt->watch.began_at;
+    const uint64_t *counters = life->watch.counters;
+    if (life->watch.opened) {
+        uint64_t opened_at = counters[COUNTER_OPENED_AT_NS];
+        uint64_t locked_at = life->locked_at ? min_u64(life->locked_at, opened_at) : opened_at;
+        planner->phase_ns[PHASE_START_UP] = locked_at - life->watch.began_at;
+        planner->phase_ns[PHASE_AGREEMENT] = opened_at - locked_at;
+    }
     uint64_t first = counters[COUNTER_FIRST_SEALED_AT_NS], last = counters[COUNTER_SEALED_AT_NS];
     if (!first || last < first)
         return;
     planner->phase_ns[PHASE_RESTORE] = first - counters[COUNTER_OPENED_AT_NS];
     if (counters[COUNTER_SEALED] > 1 && !counters[COUNTER_WATCHDOG_TRIPS])
         planner->phase_ns[PHASE_STEP] = (last - first) / (counters[COUNTER_SEALED] - 1);
-    if (attempt_finished(attempt))
-        planner->phase_ns[PHASE_EXIT] = attempt->ended_at - min_u64(last, attempt->ended_at);
+    if (life_finished(life))
+        planner->phase_ns[PHASE_EXIT] = life->ended_at - min_u64(last, life->ended_at);
 }
 
-static bool run_and_account(struct drill *drill, const struct plan *plan, struct attempt *attempt)
+static bool run_and_account(struct drill *drill, const struct plan *plan, struct attempt *attempt,
+                            size_t first_outcome)
 {
     bool sound = attempt_run(drill, plan, attempt);
-    const uint64_t *counters = attempt->watch.counters;
-    for (size_t i = 0; i < COUNTER_COUNT; i++)
-        drill->totals[i] += counters[i];
-    if (counters[COUNTER_OPENED_EPOCH] &&
-        (counters[COUNTER_COMMITS] || attempt_finished(attempt))) {
-        drill->resumes++;
-        drill->restored_bytes += counters[COUNTER_RESTORED_BYTES];
-        drill->restore_ns += counters[COUNTER_RESTORE_NS];
-    }
-    learn_times(&drill->planner, attempt);
+    ledger_add_attempt(drill, attempt, first_outcome);
+    if (sound)
+        learn_times(&drill->planner, &attempt->lives[0]);
     return sound;
-}
-
-/* An attempt shows how the program came back from the round's earlier faults. */
-static void complete_outcomes(struct drill *drill, const struct round *round,
-                              const struct attempt *attempt)
-{
-    if (!attempt_took_up_work(attempt))
-        return;
-    const uint64_t *counters = attempt->watch.counters;
-    for (size_t i = round->first_outcome; i < drill->outcome_count; i++) {
-        struct outcome *outcome = &drill->outcomes[i];
-        if (!outcome->resumed) {
-            outcome->resumed = true;
-            outcome->resumed_epoch = counters[COUNTER_OPENED_EPOCH];
-            outcome->steps_lost =
-                outcome->step - min_u64(outcome->step, counters[COUNTER_OPENED_STEP]);
-        }
-        if (!outcome->next_step_ns && counters[COUNTER_FIRST_SEALED_AT_NS])
-            outcome->next_step_ns = counters[COUNTER_FIRST_SEALED_AT_NS] - outcome->died_at;
-    }
-}
-
-static bool record_fault(struct drill *drill, struct round *round, const struct plan *plan,
-                         const struct attempt *attempt)
-{
-    if (!array_reserve(&drill->outcomes, &drill->outcome_capacity, drill->outcome_count + 1,
-                       sizeof *drill->outcomes))
-        return drill_check(drill, fail_memory());
-    round->prepared = plan->preparatory;
-    round->faults_left -= !plan->preparatory;
-    struct outcome *outcome = &drill->outcomes[drill->outcome_count++];
-    *outcome = (struct outcome){
-        .plan = *plan,
-        .number = plan->preparatory ? 0 : ++drill->delivered,
-        .round = drill->rounds,
-        .phase = attempt_phase(drill, attempt),
-        .step = attempt->watch.counters[COUNTER_COMMITTED_STEP],
-        .committed = attempt->watch.counters[COUNTER_COMMITS] > 0,
-        .carried_on = attempt->carried_on,
-        .died_at = attempt->ended_at,
-    };
-    if (drill->options->show)
-        show_fault(outcome);
-    return true;
 }
 
 static bool account_for_plan(struct drill *drill, struct round *round, const struct plan *plan,
@@ -108,18 +59,18 @@ static bool account_for_plan(struct drill *drill, struct round *round, const str
         return drill_fail(drill, "undeliverable",
                           "cannot deliver a %s fault: time after time, the program finished first",
                           kind_names[plan->kind]);
-    return !attempt->fired || record_fault(drill, round, plan, attempt);
+    if (!attempt->fired)
+        return true;
+    round->prepared = plan->preparatory;
+    round->faults_left -= !plan->preparatory;
+    return ledger_add_fault(drill, plan, attempt);
 }
 
-static void advance_mark(struct drill *drill, struct round *round, const struct watch *watch)
+static void advance_mark(struct drill *drill, struct round *round, const struct attempt *attempt)
 {
-    const uint64_t *counters = watch->counters;
-    if (counters[COUNTER_SEALED_EPOCH] > round->mark.epoch)
-        round->mark = (struct sealed_mark){
-            counters[COUNTER_SEALED_EPOCH], counters[COUNTER_SEALED_STEP], watch->generation,
-            counters[COUNTER_LAUNCHES_SKIPPED] + counters[COUNTER_LAUNCHES_RUN]};
+    resumption_advance(&round->mark, attempt);
     /* It was killed after it had ended cleanly, so it is right to start afresh. */
-    if (watch->note.ending == ENDING_CLEAN) {
+    if (attempt->lives[0].watch.note.ending == ENDING_CLEAN) {
         round->mark = (struct sealed_mark){0};
         round->first_outcome = drill->outcome_count;
     }
@@ -128,7 +79,7 @@ static void advance_mark(struct drill *drill, struct round *round, const struct 
 /* False: the round has had its faults, or the program has no step left for one. */
 static bool plan_fault(struct drill *drill, const struct round *round, struct plan *plan)
 {
-    uint64_t epochs = drill->undisturbed.watch.counters[COUNTER_SEALED_EPOCH];
+    uint64_t epochs = attempt_least(&drill->undisturbed, COUNTER_SEALED_EPOCH);
     struct position position = {
         .commits_left = epochs - min_u64(epochs, round->mark.epoch),
         .faults_left = round->faults_left,
@@ -146,23 +97,23 @@ static bool play_attempt(struct drill *drill, struct round *round)
     struct plan plan;
     struct attempt attempt;
     bool planned = plan_fault(drill, round, &plan);
-    bool sound = run_and_account(drill, planned ? &plan : NULL, &attempt);
-    complete_outcomes(drill, round, &attempt);
+    bool sound = run_and_account(drill, planned ? &plan : NULL, &attempt, round->first_outcome);
     sound = sound && verdict_on_attempt(drill, &attempt, &round->mark) &&
             (!planned || account_for_plan(drill, round, &plan, &attempt));
-    if (!sound)
+    if (sound)
+        advance_mark(drill, round, &attempt);
+    else
         verdict_quote_errors(drill, &attempt);
-    advance_mark(drill, round, &attempt.watch);
     round->finished = attempt_finished(&attempt);
-    attempt_free(&attempt);
+    lives_free(drill, attempt.lives);
     return sound;
 }
 
 static bool play_round(struct drill *drill)
 {
-    if (!drill_check(drill, medium_remove(drill->store)))
+    if (!drill_check(drill, site_clear(drill)))
         return false;
-    uint64_t room = drill->undisturbed.watch.counters[COUNTER_SEALED] / COMMITS_PER_FAULT;
+    uint64_t room = attempt_least(&drill->undisturbed, COUNTER_SEALED) / COMMITS_PER_FAULT;
     struct round round = {
         .faults_left = min_u64(drill->options->kills - drill->delivered,
                                min_u64(max_u64(room, 2), MOST_FAULTS_IN_ROUND)),
@@ -215,12 +166,15 @@ static bool choose_kinds(struct drill *drill)
 void drill_perform(struct drill *drill)
 {
     const struct drill_options *options = drill->options;
-    drill->planner = (struct planner){
-        .random = options->seed, .evenly = options->show, .pieces = FIRST_GUESS_AT_PIECES};
+    drill->planner = (struct planner){.random = options->seed,
+                                      .ranks = drill->ranks,
+                                      .evenly = options->show,
+                                      .pieces = FIRST_GUESS_AT_PIECES};
     report_start(drill);
     if (options->show)
         show_heading("Undisturbed");
-    bool sound = run_and_account(drill, NULL, &drill->undisturbed) && verdict_on_undisturbed(drill);
+    bool sound =
+        run_and_account(drill, NULL, &drill->undisturbed, 0) && verdict_on_undisturbed(drill);
     identify_device(drill);
     if (!sound) {
         verdict_quote_errors(drill, &drill->undisturbed);

@@ -89,13 +89,15 @@ void show_output(const char *text, size_t length)
     fflush(stdout);
 }
 
-void show_fault(const struct outcome *outcome)
+void show_fault(const struct drill *drill, const struct outcome *outcome)
 {
     static const char *const events[KIND_COUNT] = {"SIGKILL", "SIGKILL during a commit", "SIGKILL",
                                                    "device error", "hung executor"};
-    char mark[128];
-    snprintf(mark, sizeof mark, "%s<< %s, %s >>", column ? " " : INDENT, events[outcome->plan.kind],
-             report_moment(outcome).text);
+    char mark[160], rank[24] = "";
+    if (drill_is_of_group(drill))
+        snprintf(rank, sizeof rank, "rank %u: ", outcome->plan.rank);
+    snprintf(mark, sizeof mark, "%s<< %s%s, %s >>", column ? " " : INDENT, rank,
+             events[outcome->plan.kind], report_moment(outcome).text);
     show_styled(STYLE_BAD, mark);
     fputs("\n\n", stdout);
     fflush(stdout);

@@ -8,7 +8,7 @@
 void show_heading(const char *format, ...) PRINTF_LIKE(1, 2);
 
 void show_output(const char *text, size_t length);
-void show_fault(const struct outcome *outcome);
+void show_fault(const struct drill *drill, const struct outcome *outcome);
 
 /* Ends an unfinished line, and leaves an empty one. */
 void show_gap(void);
