@@ -88,6 +88,8 @@ def _check_model(model: Any) -> None:
     kind = type(model).__name__
     if model.config.is_encoder_decoder:
         raise refusal(f"an encoder-decoder model ({kind})")
+    if (getattr(model, "_tp_size", None) or 1) > 1:
+        raise refusal(f"a model that is split over several ranks ({kind})")
     keeps_state = getattr(model, "_is_stateful", False) or hasattr(model.base_model, "_setup_cache")
     if keeps_state or not model._supports_default_dynamic_cache():
         raise refusal(f"a recurrent cache, or another of the model's own ({kind})")

@@ -21,7 +21,10 @@ from concordia import (
     InvalidError,
     NotFoundError,
     Store,
+    SystemCallError,
+    UnsupportedError,
 )
+from concordia.transformers._ranks import rank_among_several
 
 StorePath = str | os.PathLike[str] | None
 
@@ -159,14 +162,38 @@ class Session:
                 self.store.set_cache(each)
 
 
-_sessions: dict[str | None, Session] = {}
+class _RankSession(Session):
+    """One rank's own store, in a folder that all ranks are given."""
+
+    def __init__(self, folder: str | None, rank: int) -> None:
+        super().__init__(folder and os.path.join(folder, f"rank-{rank}"))
+        self._folder = folder
+
+    def _open(self) -> Store:
+        if not self._folder:
+            raise UnsupportedError(
+                "several ranks need a folder for their stores; set CONCORDIA_STORE"
+            )
+        try:
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+        except OSError as error:
+            raise SystemCallError(f"cannot make a folder for the ranks' stores: {error}") from None
+        return super()._open()
+
+    def has_store(self) -> bool:
+        return bool(self._folder) and super().has_store()
+
+
+_sessions: dict[tuple[str | None, int | None], Session] = {}
 os.register_at_fork(after_in_child=_sessions.clear)
 
 
 def session_at(path: StorePath, capacity: int | None) -> Session:
     given = None if path is None else os.path.abspath(path)
     named = given or os.environ.get("CONCORDIA_STORE")
-    session = _sessions.setdefault(os.path.realpath(named) if named else None, Session(given))
+    place, rank = os.path.realpath(named) if named else None, rank_among_several()
+    session = Session(given) if rank is None else _RankSession(place, rank)
+    session = _sessions.setdefault((place, rank), session)
     session.capacity = capacity or session.capacity
     return session
 

@@ -12,6 +12,7 @@ import torch
 
 from concordia import Error
 from concordia.transformers import _fingerprint, _tree, _weights
+from concordia.transformers._ranks import rank_among_several
 from concordia.transformers._refusals import refusal
 from concordia.transformers._session import TRAIN, StorePath, check_name, logger, session_at
 from concordia.transformers._tensors import generators_of
@@ -51,6 +52,10 @@ class Training:
         for each in optimizer, *others:
             if not (hasattr(each, "state_dict") and hasattr(each, "load_state_dict")):
                 raise TypeError(f"a {type(each).__name__} has no state_dict and load_state_dict")
+        if rank_among_several() is not None:
+            raise refusal(
+                "a Training on several ranks, whose steps must agree; use concordia.Group"
+            )
         self._model = model
         self._name = name
         self._optimizer = optimizer
