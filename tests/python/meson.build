@@ -7,7 +7,8 @@ pytest_settings = {
   'depends': [concordia_lib, preload_lib, softgpu_lib, ckptctl_exe],
 }
 
-foreach name : ['store', 'views', 'arrays', 'digests', 'library', 'device', 'client']
+foreach name : ['store', 'views', 'arrays', 'digests', 'library', 'device', 'client', 'groups',
+                'launchers']
   test('python ' + name, pytest,
     args: [meson.project_build_root(), 'tests/python/test_@0@.py'.format(name)],
     kwargs: pytest_settings, suite: 'python', timeout: 600)

@@ -17,6 +17,7 @@ from concordia._errors import (
     VoidError,
     WaitTimeoutError,
 )
+from concordia._group import Group
 from concordia._runtime import version as _version
 from concordia._store import Point, Region, Store, Ticket
 from concordia._view import View
@@ -30,6 +31,7 @@ __all__ = [
     "Error",
     "ExpiredError",
     "FullError",
+    "Group",
     "IdentityError",
     "InvalidError",
     "LockedError",

@@ -15,19 +15,25 @@ import time
 from collections.abc import Callable, Iterator
 from ctypes import c_uint64, c_void_p
 
-from concordia import _runtime
-from concordia._errors import Error, InvalidError, WaitTimeoutError
+from concordia import _aside, _runtime, _signals
+from concordia._errors import BusyError, Error, InvalidError, WaitTimeoutError
+from concordia._group import Member
 from concordia._view import View
 
 _SIGNAL_CHECK_SECONDS = 0.05
 _SHARED_MEMORY = "/dev/shm"
+_WAITING = "the store cannot be used while it waits for other ranks, or to take over"
 
 
 class Handle:
-    """As a context manager, it excludes other threads and gives the open store."""
+    """As a context manager, it excludes other threads and gives the open store. A standby first
+    waits there to take over."""
 
-    def __init__(self) -> None:
+    def __init__(self, member: Member | None) -> None:
         self._pointer = c_void_p()
+        self._member = member
+        self._stands_by = False
+        self._is_waiting = False  # for other ranks, or to take over
         self._pid = os.getpid()
         self._needs_only_cpu = False  # to seal an epoch: neither a disk nor a GPU
         self._lock = threading.RLock()
@@ -40,20 +46,84 @@ class Handle:
         self._in_flight: collections.deque[tuple[int, list[View]]] = collections.deque()
 
     def open(self, options: _runtime.Options) -> None:
-        _runtime.open_store(options, self._pointer)
-        self._needs_only_cpu = _is_in_shared_memory(options.path)
+        try:
+            if self._member:
+                _aside.run(lambda: self._open(options), undo=self.close)
+            else:
+                self._open(options)
+        except BaseException:
+            self.close()
+            raise
 
-    def __enter__(self) -> c_void_p:
+    def _open(self, options: _runtime.Options) -> None:
+        opened = c_void_p()
+        try:
+            _runtime.open_store(options, opened)
+        finally:
+            self._pointer.value = opened.value
+        self._needs_only_cpu = _is_in_shared_memory(options.path)
+        if not options.flags & _runtime.OPEN_READ_ONLY:
+            with contextlib.suppress(InvalidError):  # an interrupted caller has closed it
+                self._stands_by = bool(self.counter(b"took_over"))
+
+    def _acquire(self) -> c_void_p:
         # Before the lock, which a thread that the child lacks may hold.
         if os.getpid() != self._pid:
             raise InvalidError("the store was opened before a fork, and is the parent's")
         if not self._pointer:
             raise InvalidError("the store is closed")
         self._lock.acquire()
+        if self._is_waiting:
+            self._lock.release()
+            raise BusyError(_WAITING)
         return self._pointer
+
+    def __enter__(self) -> c_void_p:
+        if self._stands_by:
+            with self.without_looking() as store:
+                self.look(lambda: _runtime.sealed(store, _runtime.Point()))
+        return self._acquire()
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    @contextlib.contextmanager
+    def without_looking(self) -> Iterator[c_void_p]:
+        """For what a standby may do before it takes over."""
+        store = self._acquire()
+        try:
+            yield store
+        finally:
+            self._lock.release()
+
+    def look(self, call: Callable[[], None]) -> None:
+        """Makes a call in which a standby would take over. Hold the lock."""
+        if not self._stands_by:
+            return call()
+        # The program's handlers would tidy up, or save their stale state, over the writer's files.
+        with _signals.ending_the_process():
+            self._wait_for_others(call)
+            self._stands_by = False
+
+    def _wait_for_others(self, call: Callable[[], None]) -> None:
+        try:
+            self._is_waiting = True
+            if self._member and self._member.gathers:
+                _aside.run(call)
+            else:
+                call()
+        finally:
+            self._is_waiting = False
+
+    def cut(self, point: _runtime.Point) -> None:
+        with self as store:
+            self._wait_for_others(lambda: _runtime.cut(store, point))
+
+    def counter(self, name: bytes) -> int:
+        value = c_uint64()
+        with self.without_looking() as store:
+            _runtime.counter(store, name, value)
+        return value.value
 
     def call(self, function: Callable[..., None], *arguments: object) -> None:
         with self as store:
@@ -75,9 +145,13 @@ class Handle:
     def close(self) -> None:
         if os.getpid() != self._pid:
             return
+        if self._stands_by and self._is_waiting:  # on another thread, perhaps for ever
+            raise BusyError(_WAITING)
         with self._lock:
             if not self._pointer:
                 return
+            if self._is_waiting:
+                raise BusyError(_WAITING)
             store = c_void_p(self._pointer.value)
             for pointer in self._pointer, *(region for region, _ in self._regions):
                 pointer.value = None
@@ -92,7 +166,7 @@ class Handle:
 
     def open_region(self, name: bytes, view: View, tracker: int, granule: int) -> c_void_p:
         region = c_void_p()
-        with self as store, view._in_context():
+        with self.without_looking() as store, view._in_context():
             self._needs_only_cpu &= not view._on_device
             self._regions.append((region, view))
             try:
@@ -108,6 +182,8 @@ class Handle:
         with self._lock:
             if not region:
                 return
+            if self._is_waiting:
+                raise BusyError(_WAITING)
             closing, region.value = c_void_p(region.value), None
             try:
                 _runtime.region_close(closing)

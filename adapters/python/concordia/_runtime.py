@@ -18,6 +18,20 @@ FOREVER = -1
 VIEW_DIMS = 3
 
 
+Gather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+
+
+class Group(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("rank", c_uint32),
+        ("size", c_uint32),
+        ("timeout_ms", c_uint64),
+        ("gather", Gather),
+        ("context", c_void_p),
+    )
+
+
 class Options(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -27,7 +41,7 @@ class Options(ctypes.Structure):
         ("flags", c_uint64),
         ("epoch", c_uint64),
         ("keep", c_uint64),
-        ("group", c_void_p),
+        ("group", POINTER(Group)),
     )
 
 
@@ -81,6 +95,7 @@ _name = c_char_p
 open_store = _bind("open", POINTER(Options), POINTER(_store))
 close = _bind("close", _store)
 sealed = _bind("sealed", _store, POINTER(Point))
+cut = _bind("cut", _store, POINTER(Point))
 counter = _bind("counter", _store, _name, POINTER(c_uint64))
 region_open = _bind("region_open", _store, _name, POINTER(View), c_int, c_uint32, POINTER(_region))
 region_close = _bind("region_close", _region)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, NoReturn, Self, SupportsIndex
 
 from concordia import _cuda, _runtime
 from concordia._errors import Error, InvalidError, NotFoundError
+from concordia._group import Group, Member
 from concordia._handle import Handle
 from concordia._runtime import text, unsigned
 from concordia._view import View, as_view
@@ -49,6 +50,7 @@ class Store(_Closable):
 
     `identity` names all that gives the bytes their meaning; a store refuses any other, unless
     `fresh` replaces it. A reader needs none. Any thread may use a store, but no forked child.
+    With a `group`, `path` is a folder for all its ranks, and opening waits for them.
     """
 
     def __init__(
@@ -61,12 +63,14 @@ class Store(_Closable):
         read_only: bool = False,
         epoch: int | None = None,
         keep: int | None = None,
+        group: Group | None = None,
     ) -> None:
         if fresh and read_only:
             raise InvalidError("a store cannot be opened both fresh and read-only")
         encoded_path = None if path is None else os.fsencode(path)
         if encoded_path and b"\0" in encoded_path:
             raise InvalidError(f"the path {path!r} holds a NUL")
+        member = None if group is None else Member(group)
         options = _runtime.Options(
             ctypes.sizeof(_runtime.Options),
             path=encoded_path,
@@ -75,8 +79,9 @@ class Store(_Closable):
             flags=_runtime.OPEN_FRESH if fresh else _runtime.OPEN_READ_ONLY if read_only else 0,
             epoch=unsigned(epoch or 0, "epoch"),
             keep=unsigned(keep or 0, "epoch to keep"),
+            group=ctypes.pointer(member.native) if member else None,
         )
-        self._handle = Handle()
+        self._handle = Handle(member)
         weakref.finalize(self, _close_abandoned, self._handle)
         self._handle.open(options)
 
@@ -91,11 +96,16 @@ class Store(_Closable):
         self._handle.call(_runtime.sealed, point)
         return _point(point)
 
+    def cut(self) -> Point:
+        """The newest epoch that no failure can take back: in a group, this rank's at the newest
+        step that all have sealed. With a `gather`, every rank must call it."""
+        point = _runtime.Point()
+        self._handle.cut(point)
+        return _point(point)
+
     def counter(self, name: str) -> int:
         """One of the counters that docs/operations.md lists."""
-        value = c_uint64()
-        self._handle.call(_runtime.counter, text(name, "counter"), value)
-        return value.value
+        return self._handle.counter(text(name, "counter"))
 
     def region(
         self, name: str, data: object, tracker: Tracker = "hashed", *, granule: int | None = None
@@ -113,9 +123,9 @@ class Store(_Closable):
     def restore(self, stream: object = None) -> Point:
         """Fills the regions declared since the last restore from the newest sealed epoch."""
         point = _runtime.Point()
-        with self._handle as store:
-            views = self._handle.region_views()
-            _runtime.restore(store, _one_stream(stream, views), point)
+        with self._handle.without_looking() as store:
+            handle = _one_stream(stream, self._handle.region_views())
+            self._handle.look(lambda: _runtime.restore(store, handle, point))
         return _point(point)
 
     def write(self, name: str, data: object, offset: int = 0) -> None:
