@@ -2,6 +2,7 @@
 
 #include "base/build_config.h"
 #include "base/thread.h"
+#include "recovery/board.h"
 
 #define STRUCT_SIZE_MAX 4096
 
@@ -34,10 +35,31 @@ int handle_enter(concordia_store *store, enum access access)
     int status = handle_check(store);
     if (status)
         return status;
-    if (access == WRITING && !store->checkpoint.store->writer)
+    if (access == WRITING && !store->may_write)
         return fail(CONCORDIA_INVALID, "the store is open for reading only");
     pthread_mutex_lock(&store->lock);
+    if (store->standby && access != PREPARING) {
+        standby_take_over(store->standby, store->group);
+        handle_announce(store);
+    }
     return CONCORDIA_OK;
+}
+
+int handle_await(concordia_store *store)
+{
+    int status = handle_check(store);
+    if (status || !store->standby)
+        return status;
+    status = handle_enter(store, READING);
+    return status ? status : handle_leave(store, CONCORDIA_OK);
+}
+
+void handle_announce(concordia_store *store)
+{
+    store->standby = NULL;
+    board_note_opened();
+    if (store->observer)
+        store->observer->store_opened(&store->checkpoint);
 }
 
 int handle_outcome(const struct settings *settings, int status)
@@ -52,6 +74,8 @@ int handle_outcome(const struct settings *settings, int status)
 
 int handle_leave(concordia_store *store, int status)
 {
+    if (store->standby && status && status != CONCORDIA_NOT_FOUND)
+        board_withdraw();
     handle_outcome(&store->checkpoint.settings, status);
     pthread_mutex_unlock(&store->lock);
     return status;

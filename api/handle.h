@@ -2,16 +2,20 @@
 #ifndef API_HANDLE_H
 #define API_HANDLE_H
 
-#include "recovery/group/group.h"
+#include "recovery/standby/standby.h"
 
 struct concordia_store {
-    struct checkpoint checkpoint; /* first, so that a region's checkpoint is also its handle */
-    struct group *group;          /* or NULL */
+    struct checkpoint checkpoint;    /* first, so that a region's checkpoint is also its handle */
+    struct group *group;             /* or NULL */
+    struct standby *_Atomic standby; /* until this process takes over */
     pthread_mutex_t lock;
     int pid;
+    bool may_write;
+    const struct witness *observer; /* or NULL */
 };
 
 enum access {
+    PREPARING, /* it does not look at the store, so a standby need not take over for it */
     READING,
     WRITING
 };
@@ -20,6 +24,12 @@ int handle_check(const concordia_store *store);
 
 /* Checks the handle and locks it. */
 int handle_enter(concordia_store *store, enum access access);
+
+/* For a call that needs no lock, but does need the store: handle_enter, and leaving at once. */
+int handle_await(concordia_store *store);
+
+/* With the lock, once the handle is a writer's. */
+void handle_announce(concordia_store *store);
 
 /* Unlocks, and returns `status` unless CONCORDIA_STRICT makes it fatal. */
 int handle_leave(concordia_store *store, int status);

@@ -21,7 +21,7 @@ int concordia_region_open(concordia_store *store, const char *name,
     if (!status)
         status = check_struct(view, sizeof *view, "concordia_view");
     if (!status)
-        status = handle_enter(store, READING);
+        status = handle_enter(store, PREPARING);
     if (!status)
         status = handle_leave(
             store, region_open(&store->checkpoint, name, view, tracker, granule, &region));
@@ -32,7 +32,7 @@ int concordia_region_open(concordia_store *store, const char *name,
 
 int concordia_region_close(concordia_region *region)
 {
-    int status = region ? enter_region(region, READING) : CONCORDIA_OK;
+    int status = region ? enter_region(region, PREPARING) : CONCORDIA_OK;
     if (status || !region)
         return status;
     concordia_store *store = store_of(region);
@@ -42,10 +42,16 @@ int concordia_region_close(concordia_region *region)
 int concordia_restore(concordia_store *store, concordia_stream stream,
                       struct concordia_point *point)
 {
-    int status = handle_enter(store, READING);
+    int status = handle_enter(store, PREPARING);
     if (status)
         return status;
-    status = restore_regions(&store->checkpoint, stream);
+    if (store->standby) {
+        standby_fill_and_take_over(store->standby, store->group, stream);
+        handle_announce(store);
+        status = restore_filled_regions(&store->checkpoint, stream);
+    } else {
+        status = restore_regions(&store->checkpoint, stream);
+    }
     if (status == CONCORDIA_DAMAGED && store->group)
         group_abandon(store->group);
     if (point)

@@ -2,6 +2,7 @@
 #include "api/handle.h"
 #include "base/clock.h"
 #include "base/thread.h"
+#include "recovery/board.h"
 
 static int check_options(const struct concordia_options *options)
 {
@@ -33,6 +34,9 @@ static int check_options(const struct concordia_options *options)
 static int open_at(concordia_store *store, const struct location *location)
 {
     struct checkpoint *checkpoint = &store->checkpoint;
+    store->standby = store->may_write ? standby_open(checkpoint, &location->request) : NULL;
+    if (store->standby)
+        return checkpoint_start(checkpoint, location);
     int status = checkpoint_open_store(checkpoint, location);
     if (store->group)
         status = group_join(store->group, checkpoint->store, status);
@@ -44,10 +48,16 @@ static int open_handle(concordia_store *store, const struct concordia_options *o
     struct checkpoint *checkpoint = &store->checkpoint;
     struct location location;
     int status = checkpoint_locate(checkpoint, options, &location);
+    if (store->may_write)
+        board_enter(status ? NULL : checkpoint->settings.board);
     if (!status && options->group)
         status = group_create(options->group, &checkpoint->settings, &location, &store->group);
     if (!status)
         status = open_at(store, &location);
+    if (status && store->may_write && board_stands_by())
+        board_withdraw();
+    if (status && store->may_write)
+        board_leave();
     if (status)
         group_close(store->group);
     if (status && checkpoint->store)
@@ -70,23 +80,24 @@ int concordia_open(const struct concordia_options *options, concordia_store **op
         return fail_memory();
     pthread_mutex_init(&store->lock, NULL);
     store->pid = process_id();
-    const struct witness *observer = options->flags == CONCORDIA_OPEN_READ_ONLY ? NULL : witness;
-    if (observer)
-        observer->store_will_open();
+    store->may_write = options->flags != CONCORDIA_OPEN_READ_ONLY;
+    store->observer = store->may_write ? witness : NULL;
+    if (store->observer)
+        store->observer->store_will_open();
     status = handle_outcome(&store->checkpoint.settings, open_handle(store, options));
     if (status) {
         free(store);
         return status;
     }
-    if (observer)
-        observer->store_opened(&store->checkpoint);
+    if (store->may_write && !store->standby)
+        handle_announce(store);
     *opened = store;
     return CONCORDIA_OK;
 }
 
 int concordia_close(concordia_store *store)
 {
-    int status = store ? handle_check(store) : CONCORDIA_OK;
+    int status = store ? handle_await(store) : CONCORDIA_OK;
     if (status || !store)
         return status;
     /* While commits are in flight, a paused program must still hear of its resumption. */
@@ -95,6 +106,8 @@ int concordia_close(concordia_store *store)
         witness->store_will_close(&store->checkpoint);
     group_close(store->group);
     status = checkpoint_close(&store->checkpoint);
+    if (store->may_write)
+        board_leave();
     free(store);
     return status;
 }
@@ -103,7 +116,7 @@ int concordia_sealed(concordia_store *store, struct concordia_point *point)
 {
     int status = check_given(point, "point");
     if (!status)
-        status = handle_check(store);
+        status = handle_await(store);
     if (!status)
         *point = store_sealed(store->checkpoint.store);
     return status;
@@ -121,7 +134,7 @@ int concordia_counter(concordia_store *store, const char *name, uint64_t *value)
     if (!status)
         status = check_given(value, "place for the value");
     if (!status)
-        status = handle_enter(store, READING);
+        status = handle_enter(store, PREPARING);
     if (status)
         return status;
     if (store->checkpoint.device)

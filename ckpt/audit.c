@@ -19,7 +19,7 @@ static uint64_t granule_within(uint64_t entry_bytes)
 int audit_open(struct region *region)
 {
     bool declared = region->tracker == CONCORDIA_TRACK_DECLARED;
-    if (!region->checkpoint->settings.audit || !region->checkpoint->store->writer ||
+    if (!region->checkpoint->settings.audit || !store_may_write(region->checkpoint->store) ||
         !(declared || region_is_traced(region)))
         return CONCORDIA_OK;
     struct region *auditor = region->auditor = malloc(sizeof *auditor);

@@ -54,7 +54,8 @@ int device_open(struct store *store, struct device **opened)
     status = executor_enter(device->executor, &visit);
     if (!status) {
         status = lane_open(&device->lane, device->executor);
-        if (!status && store->writer && store->medium.traits.pinnable && open_windows(device))
+        if (!status && store_may_write(store) && store->medium.traits.pinnable &&
+            open_windows(device))
             notice("the GPU cannot write straight into %s (%s); the CPU will copy each delta",
                    store->medium.path, error_message());
         driver_leave(&visit);

@@ -72,8 +72,8 @@ static int create(struct checkpoint *checkpoint, const char *name,
         return fail(CONCORDIA_INVALID, "it is open already");
     if (changes_are_uncommitted(checkpoint, name))
         return fail(CONCORDIA_INVALID, "the object has explicit changes; commit them first");
-    int status =
-        checkpoint->store->writer ? changes_check_writable(checkpoint, name) : CONCORDIA_OK;
+    int status = store_may_write(checkpoint->store) ? changes_check_writable(checkpoint, name)
+                                                    : CONCORDIA_OK;
     if (status)
         return status;
     struct region *region = table_add(&checkpoint->regions, offsetof(struct region, name), name);

@@ -6,7 +6,7 @@ const struct witness *_Atomic witness;
 
 void tracing_add_region(struct checkpoint *checkpoint)
 {
-    if (checkpoint->tracing.region_count++ == 0 && witness && checkpoint->store->writer)
+    if (checkpoint->tracing.region_count++ == 0 && witness && store_may_write(checkpoint->store))
         witness->claim(checkpoint);
 }
 

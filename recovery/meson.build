@@ -1,2 +1,3 @@
-recovery_sources = files('call_journal.c', 'loader.c', 'restore.c',
-  'group/agreement.c', 'group/cut.c', 'group/group.c', 'group/meeting.c', 'group/post.c')
+recovery_sources = files('board.c', 'call_journal.c', 'loader.c', 'restore.c',
+  'group/agreement.c', 'group/cut.c', 'group/group.c', 'group/meeting.c', 'group/post.c',
+  'standby/reflection.c', 'standby/standby.c')

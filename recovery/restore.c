@@ -25,10 +25,17 @@ static int pass_hole(struct transfer *transfer, uint64_t until)
     return loader_put(&transfer->loader, transfer->reached, NULL, until - transfer->reached);
 }
 
+void restore_count_piece(struct checkpoint *checkpoint, uint64_t length)
+{
+    store_count(checkpoint->store, COUNTER_RESTORED_BYTES, length);
+    const struct fault *fault = &checkpoint->settings.fault;
+    if (fault->kind == FAULT_KILL_RESTORE && ++checkpoint->restored_pieces == fault->at)
+        kill(getpid(), SIGKILL);
+}
+
 static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_t length)
 {
     struct transfer *transfer = context;
-    struct checkpoint *checkpoint = transfer->checkpoint;
     offset -= transfer->start;
     int status = pass_hole(transfer, offset);
     if (!status && transfer->inspect)
@@ -36,11 +43,7 @@ static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_
     if (!status)
         status = loader_put(&transfer->loader, offset, bytes, length);
     transfer->reached = offset + length;
-    store_count(checkpoint->store, COUNTER_RESTORED_BYTES, length);
-
-    const struct fault *fault = &checkpoint->settings.fault;
-    if (fault->kind == FAULT_KILL_RESTORE && ++checkpoint->restored_pieces == fault->at)
-        kill(getpid(), SIGKILL);
+    restore_count_piece(transfer->checkpoint, length);
     return status;
 }
 
@@ -70,6 +73,7 @@ static int measure(const struct region *region, struct object_facts *object)
 
 struct manner {
     bool is_sparse;
+    bool is_filled;             /* by a standby, which has also specialised */
     restore_inspector *inspect; /* or NULL */
 };
 
@@ -85,7 +89,7 @@ static int restore_region(struct region *region, CUstream stream, struct manner 
                                 .inspect = manner.inspect};
     struct object_facts object;
     int status = measure(region, &object);
-    if (!status && object.size > 0)
+    if (!status && object.size > 0 && !manner.is_filled)
         status = run_transfer(&transfer, region->name, object.size);
     if (!status)
         status = tracker_prime(region, stream);
@@ -131,7 +135,7 @@ static int restore_new_regions(struct checkpoint *checkpoint, CUstream stream, s
     int status = CONCORDIA_OK;
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
         status = measure(region, &(struct object_facts){0});
-    if (!status)
+    if (!status && !manner.is_filled)
         status = specialise(checkpoint);
     for (struct region *region = NULL; !status && (region = next_new(checkpoint, region));)
         status = restore_region(region, stream, manner);
@@ -205,6 +209,23 @@ int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
                            restore_inspector *inspect)
 {
     return restore(checkpoint, stream, (struct manner){.is_sparse = true, .inspect = inspect});
+}
+
+int restore_prepare(struct checkpoint *checkpoint, CUstream stream)
+{
+    struct reading reading;
+    int status = begin(checkpoint, &reading, checkpoint->device, stream);
+    if (status)
+        return status;
+    status = specialise(checkpoint);
+    if (reading.device)
+        driver_leave(&reading.visit);
+    return status;
+}
+
+int restore_filled_regions(struct checkpoint *checkpoint, CUstream stream)
+{
+    return restore(checkpoint, stream, (struct manner){.is_filled = true});
 }
 
 static int fill_view(struct checkpoint *checkpoint, const char *name, uint64_t offset,

@@ -22,6 +22,13 @@ int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
  */
 int adopt_regions(struct checkpoint *checkpoint, CUstream stream);
 
+/* For a standby, which fills them itself: what comes before that, and what after. */
+int restore_prepare(struct checkpoint *checkpoint, CUstream stream);
+int restore_filled_regions(struct checkpoint *checkpoint, CUstream stream);
+
+/* For each piece that has been read: counts it, and is where a drill's kill-restore strikes. */
+void restore_count_piece(struct checkpoint *checkpoint, uint64_t length);
+
 /* Fills a view from an object, with zeros for its holes. */
 int restore_view(struct checkpoint *checkpoint, const char *name, uint64_t offset,
                  const struct concordia_view *given, CUstream stream);

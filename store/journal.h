@@ -67,6 +67,9 @@ void reader_stop_at(struct journal_reader *reader, const struct chain *chain);
 /* False: there is no further whole group, or a failure that reader_check reports. */
 bool reader_next(struct journal_reader *reader);
 
+/* After that: goes back to the end of the last group, to see what has been added since. */
+void reader_rewind(struct journal_reader *reader);
+
 /* After the last group: the store is damaged unless it reached the sequence number `promised`. */
 int reader_check(const struct journal_reader *reader, uint64_t promised);
 

@@ -156,6 +156,19 @@ bool reader_next(struct journal_reader *reader)
     return false;
 }
 
+void reader_rewind(struct journal_reader *reader)
+{
+    const struct chain *chain = &reader->chain;
+    while (reader->linked > chain->count) {
+        uint32_t segment = chain->segments[--reader->linked];
+        reader->entered[segment / 8] &= ~(1 << segment % 8);
+    }
+    reader->offset = chain->offset;
+    reader->seed = chain->seed;
+    reader->bytes = chain->bytes;
+    reader->window_length = 0;
+}
+
 int reader_check(const struct journal_reader *reader, uint64_t promised)
 {
     if (reader->status || reader->seal.sequence >= promised)

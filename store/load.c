@@ -4,13 +4,13 @@
 #include "base/error.h"
 #include "store/store.h"
 
-static int check_disjoint(const struct store *store, const struct journal_reader *reader)
+int store_check_disjoint(const struct store *store, const struct chain *chain)
 {
-    for (size_t i = 0; i < reader->chain.count; i++)
-        if (store->catalog.usage.segments[reader->chain.segments[i]].live_bytes > 0)
+    for (size_t i = 0; i < chain->count; i++)
+        if (store->catalog.usage.segments[chain->segments[i]].live_bytes > 0)
             return fail(CONCORDIA_DAMAGED,
                         "the store %s is damaged: segment %" PRIu32 " is both journal and payload",
-                        store->medium.path, reader->chain.segments[i]);
+                        store->medium.path, chain->segments[i]);
     return CONCORDIA_OK;
 }
 
@@ -41,7 +41,7 @@ int store_load(struct store *store, uint64_t last_epoch, uint64_t last_sequence)
     if (!status && (!reached || reader.status == CONCORDIA_SYSTEM))
         status = reader_check(&reader, store->anchor.durable);
     if (!status && !reached)
-        status = check_disjoint(store, &reader);
+        status = store_check_disjoint(store, &reader.chain);
     store->journal.chain = reader.chain;
     reader.chain.segments = NULL;
     reader_free(&reader);

@@ -34,7 +34,8 @@ static struct seal number_seals(const struct records *records, struct seal last,
         last.sequence++;
         if (seal->epoch)
             last = (struct seal){last.sequence, last.epoch + 1, seal->step,
-                                 history ? history : last.history, clock_wall()};
+                                 history ? history : last.history,
+                                 seal->wall_ns ? seal->wall_ns : clock_wall()};
         *seal = last;
     }
     return last;

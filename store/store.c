@@ -14,7 +14,9 @@ static int open_medium(struct medium *medium, const struct store_request *reques
 {
     if (!request->medium)
         return medium_open(medium, request->path,
-                           request->mode >= STORE_MAINTAIN ? MEDIUM_WRITE : MEDIUM_READ);
+                           request->mode >= STORE_MAINTAIN ? MEDIUM_WRITE
+                           : request->mode == STORE_FOLLOW ? MEDIUM_STAND_BY
+                                                           : MEDIUM_READ);
     *medium = *request->medium;
     medium->path = strdup(request->path);
     return medium->path ? CONCORDIA_OK : fail_memory();
@@ -60,7 +62,7 @@ static int read_header(struct store *store, const struct store_request *request)
         return fail(CONCORDIA_IDENTITY, "the store %s has the identity \"%s\", not \"%s\"",
                     request->path, store->superblock.identity, request->identity);
     status = header_read_anchors(&store->medium, &store->superblock, 1, &store->anchor);
-    if (!status && request->mode < STORE_MAINTAIN)
+    if (!status && request->mode == STORE_READ)
         hold_take(&store->medium, request->epoch ? store->anchor.floor : store->anchor.durable);
     return status ? status : catalog_init(&store->catalog, &store->superblock);
 }
@@ -144,11 +146,9 @@ static int secure_inheritance(struct store *store)
     return store_persist_anchor(store);
 }
 
-static int begin_writing(struct store *store, const struct store_request *request)
+int store_begin_writing(struct store *store, const struct store_request *request)
 {
-    int status = store_load(store, UINT64_MAX, UINT64_MAX);
-    if (!status)
-        status = secure_inheritance(store);
+    int status = secure_inheritance(store);
     if (!status)
         status = store_offer_space(store);
     if (!status && request->keep)
@@ -161,6 +161,12 @@ static int begin_writing(struct store *store, const struct store_request *reques
     if (!status && store->journal.chain.offset % store->medium.sector != 0)
         status = rewrite_in_full(store);
     return status;
+}
+
+static int begin_writing(struct store *store, const struct store_request *request)
+{
+    int status = store_load(store, UINT64_MAX, UINT64_MAX);
+    return status ? status : store_begin_writing(store, request);
 }
 
 int store_open(const struct store_request *request, struct store **opened)

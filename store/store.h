@@ -27,6 +27,7 @@ struct store {
     struct medium medium;
     struct superblock superblock;
     bool writer;
+    bool heir;             /* a follower that may become the writer */
     bool created;          /* we are its first writer */
     uint64_t next_history; /* for the epochs to come; 0 carries on the last one's */
     bool publishes;        /* its counters, by writing them out */
@@ -61,6 +62,7 @@ struct store {
 
 enum store_mode {
     STORE_READ,
+    STORE_FOLLOW,   /* for store/follow/follower.h */
     STORE_MAINTAIN, /* as a writer, if it exists */
     STORE_WRITE,
     STORE_WRITE_FRESH
@@ -86,6 +88,14 @@ int store_open(const struct store_request *request, struct store **store);
 /* Only the first half of that: the medium and the header. */
 int store_attach(const struct store_request *request, struct store **store);
 
+/* The other half for a writer, once the catalog and the journal's end are known. */
+int store_begin_writing(struct store *store, const struct store_request *request);
+
+static inline bool store_may_write(const struct store *store)
+{
+    return store->writer || store->heir;
+}
+
 /* Unless `quiet`, a device may still write into our grants, so leases and mapping stay. */
 void store_close(struct store *store, bool quiet);
 
@@ -101,6 +111,9 @@ int store_fail_forgotten(const struct store *store, uint64_t epoch);
 
 /* Applies groups while their seals are no later than these, and takes over the journal. */
 int store_load(struct store *store, uint64_t last_epoch, uint64_t last_sequence);
+
+/* That no segment of this journal holds live payload too. */
+int store_check_disjoint(const struct store *store, const struct chain *chain);
 
 /* Starts handing out the room that neither the catalog nor the history above the floor needs. */
 int store_offer_space(struct store *store);

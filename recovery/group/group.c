@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/thread.h"
+#include "recovery/board.h"
 #include "recovery/group/agreement.h"
 #include "store/inspect.h"
 
@@ -191,8 +192,10 @@ static void *watch_others(void *argument)
         uint64_t tick = cut_is_behind(&group->cut) ? BUSY_TICK_NS : IDLE_TICK_NS;
         condition_wait(&group->wake, &group->lock, clock_now() + tick);
     }
-    if (group->running && check_replaced(group))
+    if (group->running && check_replaced(group)) {
         notice("%s", error_message());
+        board_resign();
+    }
     pthread_mutex_unlock(&group->lock);
     return NULL;
 }

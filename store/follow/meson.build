@@ -1,1 +1,1 @@
-follow_sources = []
+follow_sources = files('difference.c', 'follower.c')

@@ -194,11 +194,13 @@ int disk_attach(struct medium *medium, enum medium_access access)
         (struct disk){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = medium->lock_fd, .buffers = buffers};
     medium->state = disk;
     try_direct(disk);
-    if (access != MEDIUM_WRITE)
-        return CONCORDIA_OK;
+    if (access >= MEDIUM_STAND_BY)
+        uring_prepare();
+    return access == MEDIUM_WRITE ? disk_distrust_cache(medium) : CONCORDIA_OK;
+}
 
-    uring_prepare();
-    /* After a failed sync, the page cache goes on showing bytes that the disk never got. */
+int disk_distrust_cache(struct medium *medium)
+{
     int status = medium_barrier(medium);
     posix_fadvise(medium->fd, 0, 0, POSIX_FADV_DONTNEED);
     return status;

@@ -7,6 +7,10 @@
 int memory_attach(struct medium *medium, enum medium_access access);
 int disk_attach(struct medium *medium, enum medium_access access);
 
+/* For a new writer: after a failed sync, the page cache still shows bytes that the disk never got.
+ */
+int disk_distrust_cache(struct medium *medium);
+
 /* CONCORDIA_UNSUPPORTED: libpmem2 is missing, or cache flushes alone would not reach this file. */
 int pmem_attach(struct medium *medium, enum medium_access access);
 

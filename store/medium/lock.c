@@ -8,9 +8,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-/* A writer that was just killed holds its lock until its files are closed and its writes done. */
-#define LOCK_PATIENCE_MS 1000
-
 static pthread_mutex_t locked_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct medium *locked_media;
 
@@ -61,9 +58,9 @@ int lock_open(struct medium *medium, int (*open_file)(const char *path, int acce
     return status;
 }
 
-int lock_take(struct medium *medium)
+int lock_take(struct medium *medium, int patience_ms)
 {
-    uint64_t start = clock_now(), deadline = clock_deadline(LOCK_PATIENCE_MS);
+    uint64_t start = clock_now(), deadline = clock_deadline(patience_ms);
     struct flock lock = writer_lock();
     while (fcntl(medium->lock_fd, F_OFD_SETLK, &lock) != 0) {
         if (errno != EAGAIN && errno != EACCES)

@@ -6,7 +6,7 @@
 
 /* Opens `lock_fd` while no thread can fork. */
 int lock_open(struct medium *medium, int (*open_file)(const char *path, int access, int *fd));
-int lock_take(struct medium *medium);
+int lock_take(struct medium *medium, int patience_ms);
 void lock_close_files(struct medium *medium);
 
 bool medium_has_writer(const struct medium *medium);

@@ -14,7 +14,8 @@
 
 enum medium_access {
     MEDIUM_READ,
-    MEDIUM_POST, /* may write a request to the writer, and takes no lock */
+    MEDIUM_POST,     /* may write a request to the writer, and takes no lock */
+    MEDIUM_STAND_BY, /* all but the lock, for medium_inherit; until then it only reads */
     MEDIUM_WRITE
 };
 
@@ -71,6 +72,12 @@ struct medium {
 /* Tells the medium from the path. Close it whatever the outcome. */
 int medium_open(struct medium *medium, const char *path, enum medium_access access);
 void medium_close(struct medium *medium, bool keep_mapping);
+
+/* Fails if its path now names another file, or none. */
+int medium_check_path(const struct medium *medium);
+
+/* Takes the lock from a writer that has been killed, however long it takes to let go. */
+int medium_inherit(struct medium *medium);
 
 /* ---- create.c ---- */
 

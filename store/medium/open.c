@@ -14,6 +14,10 @@
 #include "store/medium/kinds.h"
 #include "store/medium/lock.h"
 
+/* A writer that was just killed holds its lock until its files are closed and its writes done. */
+#define LOCK_PATIENCE_MS 1000
+#define HEIR_PATIENCE_MS 60000
+
 /* The path in sysfs of a device, or of something that it links to. Empty if there is none. */
 static const char *sysfs_path(const char *type, dev_t device, const char *link,
                               char path[static PATH_MAX])
@@ -75,7 +79,7 @@ static int check_file(const struct medium *medium, enum medium_access access, st
         return fail(CONCORDIA_LOCKED, "another writer has replaced the store %s", medium->path);
     int status = check_type(info, medium->path);
     /* Root may look at anybody's store, so that an operator can. */
-    if (status || (access != MEDIUM_WRITE && geteuid() == 0))
+    if (status || (access < MEDIUM_STAND_BY && geteuid() == 0))
         return status;
     if (S_ISREG(info->st_mode))
         return private_file_check(medium->fd, medium->path);
@@ -129,13 +133,30 @@ int medium_open(struct medium *medium, const char *path, enum medium_access acce
         return fail_memory();
     int status = access != MEDIUM_READ ? lock_open(medium, open_file) : CONCORDIA_OK;
     if (!status && access == MEDIUM_WRITE)
-        status = lock_take(medium);
+        status = lock_take(medium, LOCK_PATIENCE_MS);
     if (!status)
         status = open_file(path, access == MEDIUM_READ ? O_RDONLY : O_RDWR, &medium->fd);
     struct stat info;
     if (!status)
         status = check_file(medium, access, &info);
     return status ? status : attach(medium, access, &info);
+}
+
+int medium_check_path(const struct medium *medium)
+{
+    struct stat ours, named;
+    if (fstat(medium->fd, &ours) != 0 || lstat(medium->path, &named) != 0 ||
+        ours.st_ino != named.st_ino || ours.st_dev != named.st_dev)
+        return fail(CONCORDIA_EXPIRED, "the store %s has been removed or replaced", medium->path);
+    return CONCORDIA_OK;
+}
+
+int medium_inherit(struct medium *medium)
+{
+    int status = lock_take(medium, HEIR_PATIENCE_MS);
+    if (!status)
+        status = medium_check_path(medium);
+    return status || medium->base ? status : disk_distrust_cache(medium);
 }
 
 void medium_close(struct medium *medium, bool keep_mapping)

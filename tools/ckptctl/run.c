@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/exit_status.h"
 #include "base/settings.h"
 #include "base/util.h"
 #include "store/inspect.h"
@@ -15,7 +16,7 @@
 #include "tools/ckptctl/environment.h"
 #include "tools/ckptctl/servers.h"
 #include "tools/ckptctl/supervision/crash_loop.h"
-#include "tools/ckptctl/supervision/process.h"
+#include "tools/ckptctl/supervision/succession.h"
 #include "tools/ckptctl/supervision/watch.h"
 
 #define POLL_NS (50 * NS_PER_MS)
@@ -29,15 +30,16 @@
 
 static struct {
     const char *store;
-    uint64_t size, restarts, every, stall_ns;
-    bool softgpu;
+    uint64_t size, restarts, every, stall_ns, heartbeat_ns;
+    bool standby, softgpu;
 } options = {.restarts = 3};
 
 struct run {
     char **argv;
     char *store;
     bool default_store;
-    struct process process;
+    struct life life; /* with a board only under --standby */
+    struct succession succession;
     struct watch watch;
     struct crash_loop loop;
     int stop_signal; /* the user's */
@@ -56,10 +58,25 @@ static int make_absolute(const char *path, char **absolute)
     return fail_memory();
 }
 
+static int check_standby(char *const argv[])
+{
+    const char *server = server_name(argv);
+    if (options.heartbeat_ns && !options.standby)
+        return fail(CONCORDIA_INVALID, "--heartbeat is for --standby");
+    if (options.standby && server)
+        return fail(CONCORDIA_INVALID,
+                    "%s cannot have a standby, which is for programs that use the C API or the "
+                    "Python package themselves",
+                    server);
+    return CONCORDIA_OK;
+}
+
 static int prepare(struct run *run)
 {
     struct settings settings;
-    int status = settings_read(&settings);
+    int status = check_standby(run->argv);
+    if (!status)
+        status = settings_read(&settings);
     if (status)
         return status;
     const char *named = options.store ? options.store : settings.store;
@@ -81,15 +98,23 @@ static void forward(struct run *run, struct caught_signal caught)
     if (signal_means_stop(caught.number))
         run->stop_signal = caught.number;
     /* Ctrl-C has reached a program in our group already. A hang-up may reach us alone. */
-    if (!caught.from_terminal || run->process.own_group || caught.number == SIGHUP)
-        process_signal(&run->process, caught.number);
+    if (!caught.from_terminal || run->life.process.own_group || caught.number == SIGHUP)
+        process_signal(&run->life.process, caught.number);
+}
+
+static void kill_life(struct run *run)
+{
+    if (!life_exists(&run->succession.standby))
+        process_end_all(&run->life.process, 0);
+    life_end(&run->life);
 }
 
 static void supervise(struct run *run)
 {
+    uint64_t poll_ns = options.standby ? SUCCESSION_POLL_NS : options.stall_ns ? POLL_NS : NEVER;
     run->stalled = false;
-    while (!process_ended(&run->process)) {
-        struct caught_signal caught = supervisor_wait(NULL, options.stall_ns ? POLL_NS : NEVER);
+    while (!process_ended(&run->life.process)) {
+        struct caught_signal caught = supervisor_wait(NULL, poll_ns);
         if (caught.number)
             forward(run, caught);
         watch_poll(&run->watch);
@@ -97,7 +122,12 @@ static void supervise(struct run *run)
             say("%s has sealed nothing for %s; killing it", run->argv[0],
                 duration_text(options.stall_ns).text);
             run->stalled = true;
-            process_end_all(&run->process, 0);
+            kill_life(run);
+        } else if (run->stop_signal) {
+            succession_dismiss(&run->succession);
+        } else if (options.standby && !process_ended(&run->life.process) &&
+                   succession_tend(&run->succession, &run->life, &run->watch)) {
+            kill_life(run);
         }
     }
     watch_poll(&run->watch);
@@ -106,7 +136,7 @@ static void supervise(struct run *run)
 /* These signals are somebody's request, not a crash. */
 static bool was_told_to_stop(const struct run *run)
 {
-    int status = run->process.wait_status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    int status = run->life.process.wait_status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     return run->stop_signal || number == SIGINT || number == SIGTERM || number == SIGHUP ||
            number == SIGPIPE;
 }
@@ -124,12 +154,13 @@ static void back_off(struct run *run, uint64_t duration)
 /*
  * SIGKILL comes from an operator, a drill or the kernel's lack of memory, also through a shell. A
  * replay gives EX_TEMPFAIL when it is the machine that fails, say with a GPU that is full just now.
+ * A collective fails for another rank's sake.
  */
 static bool failed_by_itself(const struct run *run)
 {
-    int code = process_exit_code(&run->process);
-    return run->stalled ||
-           (code != 128 + SIGKILL && !(code == EX_TEMPFAIL && run->watch.is_automatic));
+    int code = process_exit_code(&run->life.process);
+    return run->stalled || (code != 128 + SIGKILL && code != EXIT_COLLECTIVE_FAILED &&
+                            !(code == EX_TEMPFAIL && run->watch.is_automatic));
 }
 
 /* Never twice in a row, since the life after that starts cold. */
@@ -141,7 +172,7 @@ static bool has_diverged(const struct run *run)
 
 static int life_exit_code(const struct run *run)
 {
-    int code = process_exit_code(&run->process);
+    int code = process_exit_code(&run->life.process);
     return code == 0 && !run->stop_signal && server_hides_failure(run->argv) ? EXIT_FAILURE : code;
 }
 
@@ -152,31 +183,64 @@ enum fate {
     FATE_FAILED
 };
 
-/* After one life. Of all but a finished program, nothing is left running. */
+/* After one life. Of all but a finished program, nothing but a standby is left running. */
 static enum fate settle_life(struct run *run)
 {
     if (!run->stop_signal && life_exit_code(run) == 0 && !has_diverged(run)) {
         /* It may have left without running its exit handlers. A live writer is another run. */
         if (run->watch.is_automatic && !run->watch.writer_alive)
-            run_note_write(run->store, ENDING_CLEAN, NULL);
+            run_note_write(run->watch.store, ENDING_CLEAN, NULL);
         return FATE_FINISHED;
     }
     bool stopped = was_told_to_stop(run);
-    process_end_all(&run->process, stopped ? GRACE_NS : 0);
+    if (stopped) {
+        succession_dismiss(&run->succession);
+        process_end_all(&run->life.process, GRACE_NS);
+    } else {
+        kill_life(run);
+    }
     watch_poll(&run->watch);
     /* Its way out is not the journal's way on, and says nothing against the journal. */
-    if (stopped && has_diverged(run) && run_note_write(run->store, ENDING_NONE, "") == CONCORDIA_OK)
+    if (stopped && has_diverged(run) &&
+        run_note_write(run->watch.store, ENDING_NONE, "") == CONCORDIA_OK)
         say("%s was stopped while it replayed, so the next run will replay after all",
             run->argv[0]);
     return stopped ? FATE_STOPPED : has_diverged(run) ? FATE_DIVERGED : FATE_FAILED;
+}
+
+static int start_life(struct run *run)
+{
+    watch_begin(&run->watch, run->store);
+    if (options.standby)
+        return succession_next(&run->succession, &run->life);
+    return process_start(&run->life.process, run->argv, NULL);
+}
+
+/* Returns the pause that it took, which a standby is spared. */
+static uint64_t prepare_restart(struct run *run, uint64_t restart, uint64_t last_pause)
+{
+    if (failed_by_itself(run) && crash_loop_count(&run->loop, &run->watch, run->argv[0]))
+        succession_dismiss(&run->succession);
+    struct short_text fate = process_fate(&run->life.process);
+    if (succession_has_heir(&run->succession)) {
+        say("%s %s; its standby takes over, as restart %" PRIu64 " of %" PRIu64, run->argv[0],
+            fate.text, restart, options.restarts);
+        return 0;
+    }
+    bool progressed = run->watch.counters[COUNTER_SEALED] > 0;
+    uint64_t pause = progressed || !last_pause ? FIRST_BACK_OFF_NS
+                                               : min_u64(2 * last_pause, LONGEST_BACK_OFF_NS);
+    say("%s %s; restart %" PRIu64 " of %" PRIu64 " in %s", run->argv[0], fate.text, restart,
+        options.restarts, duration_text(pause).text);
+    back_off(run, pause);
+    return pause;
 }
 
 static int run_with_restarts(struct run *run)
 {
     uint64_t pause = 0, restarts = 0;
     while (!run->stop_signal) {
-        watch_begin(&run->watch, run->store);
-        int status = process_start(&run->process, run->argv, NULL);
+        int status = start_life(run);
         if (status)
             return status;
         supervise(run);
@@ -189,17 +253,10 @@ static int run_with_restarts(struct run *run)
             continue;
         }
         if (restarts++ == options.restarts) {
-            say("%s %s; no restarts are left", run->argv[0], process_fate(&run->process).text);
+            say("%s %s; no restarts are left", run->argv[0], process_fate(&run->life.process).text);
             break;
         }
-        bool progressed = run->watch.counters[COUNTER_SEALED] > 0;
-        pause = progressed || !pause ? FIRST_BACK_OFF_NS : min_u64(2 * pause, LONGEST_BACK_OFF_NS);
-        say("%s %s; restart %" PRIu64 " of %" PRIu64 " in %s", run->argv[0],
-            process_fate(&run->process).text, restarts, options.restarts,
-            duration_text(pause).text);
-        if (failed_by_itself(run))
-            crash_loop_count(&run->loop, &run->watch, run->argv[0]);
-        back_off(run, pause);
+        pause = prepare_restart(run, restarts, pause);
     }
     return CONCORDIA_OK;
 }
@@ -237,7 +294,16 @@ static int run_prepared(struct run *run)
 {
     if (run->default_store)
         say("the store is %s", run->store);
+    run->succession = (struct succession){
+        .argv = run->argv,
+        .heartbeat_ns = options.heartbeat_ns ? options.heartbeat_ns : HEARTBEAT_DEFAULT_NS};
     int status = run_with_restarts(run);
+    succession_dismiss(&run->succession);
+    if (options.standby && life_exists(&run->life) && !life_has_opened(&run->life) &&
+        !run->succession.is_refused && !run->stop_signal)
+        say("%s had no standby, since it opened no store through the C API or the Python package",
+            run->argv[0]);
+    life_forget(&run->life);
     if (status) {
         say("%s", error_message());
         return status == CONCORDIA_NOT_FOUND ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
@@ -275,6 +341,12 @@ const struct command run_command = {
             {"stall-timeout", &seconds_type, &options.stall_ns,
              "kill and restart a program that has opened its store\n"
              "but seals nothing for S seconds (default: never)"},
+            {"standby", &switch_type, &options.standby,
+             "keep a second process that follows the store, and\n"
+             "takes over in place of a restart"},
+            {"heartbeat", &seconds_type, &options.heartbeat_ns,
+             "with --standby: replace a process that has been\n"
+             "stopped for S seconds (default: 0.5)"},
             {"softgpu", &switch_type, &options.softgpu, "emulate a GPU on the CPU"},
             {0},
         },

@@ -119,3 +119,9 @@ bool server_hides_failure(char *const argv[])
            !is_among(argv + start, "--help") && !is_among(argv + start, "-v") &&
            !is_among(argv + start, "--version");
 }
+
+const char *server_name(char *const argv[])
+{
+    const struct server *server = server_in(argv, &(size_t){0});
+    return server ? server->name : NULL;
+}

@@ -10,4 +10,7 @@ int server_prepare(char ***argv, const struct settings *settings);
 /* Whether it exits with 0 when it fails, as vLLM does when its engine dies. */
 bool server_hides_failure(char *const argv[]);
 
+/* The name of the server that the command starts, or NULL. */
+const char *server_name(char *const argv[]);
+
 #endif

@@ -32,22 +32,24 @@ static bool met_its_state(const uint64_t *counters)
            counters[COUNTER_RESTORED_BYTES] || counters[COUNTER_REPLAYED_CALLS];
 }
 
-void crash_loop_count(struct crash_loop *loop, const struct watch *watch, const char *program)
+bool crash_loop_count(struct crash_loop *loop, const struct watch *watch, const char *program)
 {
     uint64_t epoch = watch->counters[COUNTER_SEALED_EPOCH];
     bool will_start_cold = watch->note.ending != ENDING_NONE || watch->note.why[0];
     if (!met_its_state(watch->counters) || will_start_cold || watch->writer_alive)
-        return;
+        return false;
     if (epoch != loop->epoch || watch->counters[COUNTER_OPENED_EPOCH] != epoch)
         *loop = (struct crash_loop){.epoch = epoch};
     if (++loop->failures < FAILURES_MAX)
-        return;
+        return false;
 
     char why[RUN_NOTE_WHY_BYTES];
     snprintf(why, sizeof why, "it has failed %d times from epoch %" PRIu64, FAILURES_MAX, epoch);
     say("%s will start cold: %s", program, why);
-    if (watch->is_automatic ? run_note_write(watch->store, ENDING_ABANDONED, why)
-                            : set_aside(watch->store))
+    int status = watch->is_automatic ? run_note_write(watch->store, ENDING_ABANDONED, why)
+                                     : set_aside(watch->store);
+    if (status)
         say("it will resume after all: %s", error_message());
     *loop = (struct crash_loop){0};
+    return status == CONCORDIA_OK;
 }

@@ -9,7 +9,8 @@ struct crash_loop {
     uint64_t epoch, failures;
 };
 
-/* For each life that has failed by itself. After the third at one epoch, the next starts cold. */
-void crash_loop_count(struct crash_loop *loop, const struct watch *watch, const char *program);
+/* For each life that has failed by itself. After the third at one epoch, the next starts cold,
+ * which this then says by returning true. */
+bool crash_loop_count(struct crash_loop *loop, const struct watch *watch, const char *program);
 
 #endif

@@ -1,1 +1,2 @@
-supervision_sources = files('crash_loop.c', 'process.c', 'watch.c')
+supervision_sources = files('crash_loop.c', 'process.c', 'standby.c', 'succession.c',
+  'watch.c')

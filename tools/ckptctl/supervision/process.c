@@ -178,6 +178,12 @@ static int explain_failed_start(const char *command, int cause)
 
 int process_start(struct process *process, char *const argv[], const int *streams)
 {
+    return process_start_with(process, argv, streams, NULL);
+}
+
+int process_start_with(struct process *process, char *const argv[], const int *streams,
+                       char *const *variables)
+{
     if (!array_reserve(&started, &started_capacity, started_count + 1, sizeof *started))
         return fail_memory();
     int report[2]; /* closed by a successful exec, or else given its errno */
@@ -187,7 +193,10 @@ int process_start(struct process *process, char *const argv[], const int *stream
     *process = (struct process){.own_group = streams || !has_terminal()};
     process->id = fork();
     if (process->id == 0) {
-        become_program(argv, streams, process->own_group, parent);
+        while (variables && *variables && putenv(*variables) == 0)
+            variables++;
+        if (!variables || !*variables)
+            become_program(argv, streams, process->own_group, parent);
         _exit(write(report[1], &errno, sizeof errno) > 0 ? 127 : 126);
     }
     int cause, status = process->id < 0 ? fail_errno("cannot start %s", argv[0]) : CONCORDIA_OK;
@@ -232,16 +241,47 @@ void process_signal(const struct process *process, int number)
         kill(process->id, number);
 }
 
-/* Each child that dies hands us its own children, so repeated sweeps reach every descendant. */
-void process_end_all(struct process *process, uint64_t grace_ns)
+static bool has_mark(pid_t id, const char *mark)
 {
-    struct id_list children = {0}, asked = {0};
+    char path[48], *variable = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", id);
+    FILE *variables = fopen(path, "re");
+    bool found = false;
+    for (size_t size = 0; variables && !found && getdelim(&variable, &size, '\0', variables) > 0;)
+        found = strcmp(variable, mark) == 0;
+    free(variable);
+    if (variables)
+        fclose(variables);
+    return found;
+}
+
+/* A process that is dying shows no variables, so those once found are remembered. */
+static void keep_marked(struct id_list *children, const struct process *process, const char *mark,
+                        struct id_list *found)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < children->count; i++) {
+        pid_t id = children->ids[i];
+        if (!id_list_find(found, id) && (getpgid(id) == process->id || has_mark(id, mark)))
+            id_list_add(found, id);
+        if (id_list_find(found, id))
+            children->ids[kept++] = id;
+    }
+    children->count = kept;
+}
+
+/* Each child that dies hands us its own children, so repeated sweeps reach every descendant. */
+static void sweep(struct process *process, const char *mark, uint64_t grace_ns)
+{
+    struct id_list children = {0}, asked = {0}, marked = {0};
     uint64_t grace_end = clock_now() + grace_ns;
     if (!grace_ns)
         process_signal(process, SIGKILL);
     for (;; clock_sleep(SWEEP_PAUSE_NS)) {
         bool ended = process_ended(process);
         list_children(&children);
+        if (mark)
+            keep_marked(&children, process, mark, &marked);
         if (ended && children.count == 0)
             break;
         uint64_t now = clock_now();
@@ -263,6 +303,17 @@ void process_end_all(struct process *process, uint64_t grace_ns)
         *process = (struct process){.ended = true, .wait_status = W_EXITCODE(0, SIGKILL)};
     free(children.ids);
     free(asked.ids);
+    free(marked.ids);
+}
+
+void process_end_all(struct process *process, uint64_t grace_ns)
+{
+    sweep(process, NULL, grace_ns);
+}
+
+void process_end_marked(struct process *process, const char *mark)
+{
+    sweep(process, mark, 0);
 }
 
 int process_exit_code(const struct process *process)

@@ -42,6 +42,10 @@ _Noreturn void supervisor_die(int number);
  */
 int process_start(struct process *process, char *const argv[], const int *streams);
 
+/* The same with more variables, each as NAME=VALUE, and then NULL. */
+int process_start_with(struct process *process, char *const argv[], const int *streams,
+                       char *const *variables);
+
 /* Reaps what has ended, and says whether the program has. */
 bool process_ended(struct process *process);
 
@@ -49,6 +53,9 @@ void process_signal(const struct process *process, int number);
 
 /* Ends every program and all descendants: by SIGTERM, then by SIGKILL once `grace_ns` is over. */
 void process_end_all(struct process *process, uint64_t grace_ns);
+
+/* Kills that program and those of its descendants that have this variable, and no others. */
+void process_end_marked(struct process *process, const char *mark);
 
 /* The status as a shell reports it: 128 + N after signal N. */
 int process_exit_code(const struct process *process);

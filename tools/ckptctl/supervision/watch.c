@@ -1,16 +1,33 @@
 #include "tools/ckptctl/supervision/watch.h"
 
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "base/clock.h"
+#include "base/ranks.h"
 #include "base/util.h"
 
 /* A longer gap between polls means that we were suspended, and the program most likely with us. */
 #define LONGEST_GAP_NS (250 * NS_PER_MS)
 
+/* With the launcher inside the program, rank 0 stands for all. */
+static int peek(struct watch *watch, struct store_activity *activity)
+{
+    struct stat info;
+    struct ranks ranks;
+    char *path = NULL;
+    if (stat(watch->named, &info) == 0 && S_ISDIR(info.st_mode) && ranks_read(&ranks) == 0)
+        rank_store_path(watch->named, ranks.rank, &path);
+    snprintf(watch->store, sizeof watch->store, "%s", path ? path : watch->named);
+    free(path);
+    return store_peek(watch->store, activity);
+}
+
 void watch_begin(struct watch *watch, const char *store)
 {
     uint64_t now = clock_now();
-    *watch = (struct watch){.store = store, .began_at = now, .polled_at = now};
-    store_peek(store, &watch->before);
+    *watch = (struct watch){.named = store, .began_at = now, .polled_at = now};
+    peek(watch, &watch->before);
 }
 
 /* A writer resets the counters before it signs them, and can be seen or killed in between. */
@@ -23,7 +40,7 @@ static bool is_new_writer(const struct watch *watch, const struct store_activity
 void watch_poll(struct watch *watch)
 {
     struct store_activity activity;
-    bool readable = store_peek(watch->store, &activity) == CONCORDIA_OK;
+    bool readable = peek(watch, &activity) == CONCORDIA_OK;
     uint64_t now = clock_now();
     watch->quiet_ns += min_u64(now - watch->polled_at, LONGEST_GAP_NS);
     watch->polled_at = now;

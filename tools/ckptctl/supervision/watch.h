@@ -2,13 +2,15 @@
 #ifndef CKPTCTL_WATCH_H
 #define CKPTCTL_WATCH_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "store/inspect.h"
 
 struct watch {
-    const char *store;
+    const char *named;
+    char store[PATH_MAX]; /* that, or this rank's store if it is a group's folder */
     uint64_t began_at, polled_at;
     struct store_activity before; /* as the watch began */
     bool opened;                  /* a writer has opened the store since the watch began */

@@ -1,0 +1,31 @@
+/* `run --standby`: keeping a standby beside the writer, and deciding when it takes over. */
+#ifndef CKPTCTL_SUCCESSION_H
+#define CKPTCTL_SUCCESSION_H
+
+#include "tools/ckptctl/supervision/standby.h"
+#include "tools/ckptctl/supervision/watch.h"
+
+#define SUCCESSION_POLL_NS (10 * NS_PER_MS)
+
+/* Set the first two, and zero the rest. */
+struct succession {
+    char *const *argv;
+    uint64_t heartbeat_ns;
+
+    struct life standby;
+    bool is_ready, is_refused;
+    uint64_t next_start, pause_ns;
+};
+
+/* Starts a standby when one is due. True: the writer has to go, and the user has been told why. */
+bool succession_tend(struct succession *succession, struct life *writer, const struct watch *watch);
+
+bool succession_has_heir(struct succession *succession);
+
+/* In the place of a writer that has been ended: promotes the standby, or else starts the program.
+ */
+int succession_next(struct succession *succession, struct life *writer);
+
+void succession_dismiss(struct succession *succession);
+
+#endif
