@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/site.h"
 #include "tools/ckptctl/environment.h"
@@ -94,7 +94,7 @@ static int run_drill(char **argv)
         perform_in_private_store(&drill);
 
     int code = exit_code(write_reports(&drill, junit));
-    lives_free(&drill, drill.undisturbed.lives);
+    instances_free(&drill, drill.undisturbed.instances);
     free(drill.outcomes);
     free(drill.failure.detail);
     if (drill.stop_signal)

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/show.h"
 #include "tools/ckptctl/drill/strike.h"
 
@@ -21,10 +21,10 @@ struct running {
 
 static int start(struct drill *drill, const struct plan *plan, struct attempt *attempt)
 {
-    int status = lives_set_meeting_place(drill);
+    int status = instances_set_meeting_place(drill);
     for (unsigned rank = 0; !status && rank < drill->ranks; rank++) {
-        watch_begin(&attempt->lives[rank].watch, drill->stores[rank]);
-        status = life_start(drill, rank, plan, &attempt->lives[rank]);
+        watch_begin(&attempt->instances[rank].watch, drill->stores[rank]);
+        status = instance_start(drill, rank, plan, &attempt->instances[rank]);
     }
     return status;
 }
@@ -34,8 +34,8 @@ static bool collect(struct running *run)
 {
     bool fresh = false;
     for (unsigned rank = 0; rank < run->attempt->ranks; rank++)
-        fresh |= life_collect(run->drill, &run->attempt->lives[rank]);
-    const struct bytes *output = &run->attempt->lives[0].output;
+        fresh |= instance_collect(run->drill, &run->attempt->instances[rank]);
+    const struct bytes *output = &run->attempt->instances[0].output;
     if (run->drill->options->show && output->length > run->shown)
         show_output(output->data + run->shown, output->length - run->shown);
     run->shown = output->length;
@@ -45,7 +45,7 @@ static bool collect(struct running *run)
 static void poll_stores(struct attempt *attempt)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        life_poll(&attempt->lives[rank], attempt->ranks > 1);
+        instance_poll(&attempt->instances[rank], attempt->ranks > 1);
 }
 
 /* Notes the first rank to fail. Returns how many are still running. */
@@ -54,14 +54,14 @@ static unsigned take_roll(struct running *run)
     struct attempt *attempt = run->attempt;
     unsigned running = 0;
     for (unsigned rank = 0; rank < attempt->ranks; rank++) {
-        struct life *life = &attempt->lives[rank];
-        running += !life_ended(life);
-        if (life->ended_at && !life_finished(life) && !run->has_failed) {
+        struct instance *instance = &attempt->instances[rank];
+        running += !instance_ended(instance);
+        if (instance->ended_at && !instance_finished(instance) && !run->has_failed) {
             poll_stores(attempt);
             run->has_failed = true;
             run->unprovoked = !run->strike || !strike_has_landed(run->strike);
             attempt->first_to_fail = rank;
-            attempt->ended_at = life->ended_at;
+            attempt->ended_at = instance->ended_at;
         }
     }
     return running;
@@ -81,8 +81,8 @@ static uint64_t time_to_end_the_rest(const struct running *run)
 static void check_progress(struct drill *drill, const struct attempt *attempt)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++) {
-        const struct life *life = &attempt->lives[rank];
-        if (!life->ended_at && life->watch.quiet_ns > drill->options->stall_ns) {
+        const struct instance *instance = &attempt->instances[rank];
+        if (!instance->ended_at && instance->watch.quiet_ns > drill->options->stall_ns) {
             drill_fail(drill, "hung",
                        "the program hung: it sealed nothing for %s (--stall-timeout)",
                        duration_text(drill->options->stall_ns).text);
@@ -104,7 +104,7 @@ static void follow(struct running *run)
         if (run->strike)
             wake_at = min_u64(wake_at, max_u64(now, strike_next_look(run->strike)));
         check_progress(drill, run->attempt);
-        drill_wait(drill, run->attempt->lives[0].pipes, wake_at - now);
+        drill_wait(drill, run->attempt->instances[0].pipes, wake_at - now);
         collect(run);
     }
 }
@@ -115,10 +115,10 @@ static void end_all(struct running *run)
     if (!run->has_failed)
         attempt->ended_at = clock_now();
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        attempt->lives[rank].swept = !life_ended(&attempt->lives[rank]);
+        attempt->instances[rank].swept = !instance_ended(&attempt->instances[rank]);
     for (unsigned rank = 0; rank < attempt->ranks; rank++) {
-        process_end_all(&attempt->lives[rank].process, 0);
-        life_ended(&attempt->lives[rank]);
+        process_end_all(&attempt->instances[rank].process, 0);
+        instance_ended(&attempt->instances[rank]);
     }
     while (collect(run) && !run->drill->failure.cause)
         continue;
@@ -129,7 +129,8 @@ static void judge_strike(const struct running *run)
 {
     struct attempt *attempt = run->attempt;
     struct strike *strike = run->strike;
-    bool was_struck = strike->victim == &attempt->lives[attempt->first_to_fail] || !run->unprovoked;
+    bool was_struck =
+        strike->victim == &attempt->instances[attempt->first_to_fail] || !run->unprovoked;
     attempt->fired = was_struck && strike_has_landed(strike) && strike_was_fatal(strike);
     attempt->carried_on = strike->carried_on;
     attempt->ended_at = min_u64(attempt->ended_at, strike->sent_at);
@@ -137,14 +138,14 @@ static void judge_strike(const struct running *run)
 
 bool attempt_run(struct drill *drill, const struct plan *plan, struct attempt *attempt)
 {
-    *attempt = (struct attempt){.lives = lives_make(drill), .began_at = clock_now()};
-    if (!attempt->lives)
+    *attempt = (struct attempt){.instances = instances_make(drill), .began_at = clock_now()};
+    if (!attempt->instances)
         return false;
     attempt->ranks = drill->ranks;
     struct strike strike;
     struct running run = {.drill = drill, .attempt = attempt, .strike = plan ? &strike : NULL};
     if (plan)
-        strike_begin(&strike, drill, plan, attempt->lives);
+        strike_begin(&strike, drill, plan, attempt->instances);
     if (drill_check(drill, start(drill, plan, attempt)))
         follow(&run);
     end_all(&run);
@@ -156,7 +157,7 @@ bool attempt_run(struct drill *drill, const struct plan *plan, struct attempt *a
 bool attempt_finished(const struct attempt *attempt)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!life_finished(&attempt->lives[rank]))
+        if (!instance_finished(&attempt->instances[rank]))
             return false;
     return attempt->ranks > 0;
 }
@@ -165,7 +166,7 @@ uint64_t attempt_sum(const struct attempt *attempt, enum counter counter)
 {
     uint64_t sum = 0;
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        sum += attempt->lives[rank].watch.counters[counter];
+        sum += attempt->instances[rank].watch.counters[counter];
     return sum;
 }
 
@@ -173,7 +174,7 @@ uint64_t attempt_least(const struct attempt *attempt, enum counter counter)
 {
     uint64_t least = attempt_most(attempt, counter);
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        least = min_u64(least, attempt->lives[rank].watch.counters[counter]);
+        least = min_u64(least, attempt->instances[rank].watch.counters[counter]);
     return least;
 }
 
@@ -181,7 +182,7 @@ uint64_t attempt_most(const struct attempt *attempt, enum counter counter)
 {
     uint64_t most = 0;
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        most = max_u64(most, attempt->lives[rank].watch.counters[counter]);
+        most = max_u64(most, attempt->instances[rank].watch.counters[counter]);
     return most;
 }
 
@@ -189,6 +190,6 @@ uint64_t attempt_output_bytes(const struct attempt *attempt)
 {
     uint64_t bytes = 0;
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        bytes += attempt->lives[rank].output.length;
+        bytes += attempt->instances[rank].output.length;
     return bytes;
 }

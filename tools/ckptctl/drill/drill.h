@@ -25,7 +25,7 @@ struct bytes {
 };
 
 /* One process of the program: the whole of it, or one rank. */
-struct life {
+struct instance {
     struct process process;
     struct watch watch;
     int pipes[2];                /* its standard output and error; -1 once they end */
@@ -37,7 +37,7 @@ struct life {
 
 /* One run of the program, until it finishes or a rank fails. */
 struct attempt {
-    struct life *lives; /* by rank */
+    struct instance *instances; /* by rank */
     unsigned ranks, first_to_fail;
     uint64_t began_at, ended_at;
     bool fired;      /* the planned fault really happened */
@@ -74,7 +74,7 @@ struct drill {
     struct outcome *outcomes;
     size_t outcome_count, outcome_capacity, outcomes_printed;
     uint64_t delivered, missed, rounds;
-    uint64_t resumes, restored_bytes, restore_ns; /* lives that went on from an epoch, in sum */
+    uint64_t resumes, restored_bytes, restore_ns; /* instances that went on from an epoch, in sum */
     uint64_t totals[COUNTER_COUNT]; /* over every attempt, the undisturbed one included */
     struct failure failure;
 };

@@ -2,16 +2,17 @@
 
 #include "base/util.h"
 #include "tools/ckptctl/drill/attempt.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/resumption.h"
 #include "tools/ckptctl/drill/show.h"
 
-static void add_life(struct drill *drill, const struct life *life)
+static void add_instance(struct drill *drill, const struct instance *instance)
 {
-    const uint64_t *counters = life->watch.counters;
+    const uint64_t *counters = instance->watch.counters;
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         drill->totals[i] += counters[i];
-    if (counters[COUNTER_OPENED_EPOCH] && (counters[COUNTER_COMMITS] || life_finished(life))) {
+    if (counters[COUNTER_OPENED_EPOCH] &&
+        (counters[COUNTER_COMMITS] || instance_finished(instance))) {
         drill->resumes++;
         drill->restored_bytes += counters[COUNTER_RESTORED_BYTES];
         drill->restore_ns += counters[COUNTER_RESTORE_NS];
@@ -20,7 +21,7 @@ static void add_life(struct drill *drill, const struct life *life)
 
 static void complete(struct outcome *outcome, const struct attempt *attempt)
 {
-    const struct life *witness = resumption_witness(attempt);
+    const struct instance *witness = resumption_witness(attempt);
     if (witness && !outcome->resumed) {
         const uint64_t *counters = witness->watch.counters;
         outcome->resumed = true;
@@ -35,7 +36,7 @@ static void complete(struct outcome *outcome, const struct attempt *attempt)
 void ledger_add_attempt(struct drill *drill, const struct attempt *attempt, size_t first_outcome)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        add_life(drill, &attempt->lives[rank]);
+        add_instance(drill, &attempt->instances[rank]);
     for (size_t i = first_outcome; i < drill->outcome_count; i++)
         complete(&drill->outcomes[i], attempt);
     if (first_outcome < drill->outcome_count)
@@ -48,13 +49,13 @@ bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct
     if (!array_reserve(&drill->outcomes, &drill->outcome_capacity, drill->outcome_count + 1,
                        sizeof *drill->outcomes))
         return drill_check(drill, fail_memory());
-    const struct life *victim = &attempt->lives[plan->rank];
+    const struct instance *victim = &attempt->instances[plan->rank];
     struct outcome *outcome = &drill->outcomes[drill->outcome_count++];
     *outcome = (struct outcome){
         .plan = *plan,
         .number = plan->preparatory ? 0 : ++drill->delivered,
         .round = drill->rounds,
-        .phase = life_phase(victim, &drill->undisturbed.lives[plan->rank]),
+        .phase = instance_phase(victim, &drill->undisturbed.instances[plan->rank]),
         .step = victim->watch.counters[COUNTER_COMMITTED_STEP],
         .committed = victim->watch.counters[COUNTER_COMMITS] > 0,
         .carried_on = attempt->carried_on,

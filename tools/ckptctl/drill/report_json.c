@@ -73,9 +73,10 @@ static json_t *undisturbed_json(const struct attempt *attempt)
 {
     static const uint64_t none[COUNTER_COUNT];
     uint64_t duration = attempt->ended_at ? attempt->ended_at - attempt->began_at : 0;
-    return json_pack("{so so so}", "seconds", seconds_or_null(duration), "output_bytes",
-                     json_count(attempt_output_bytes(attempt)), "counters",
-                     json_counters(attempt->lives ? attempt->lives[0].watch.counters : none));
+    return json_pack(
+        "{so so so}", "seconds", seconds_or_null(duration), "output_bytes",
+        json_count(attempt_output_bytes(attempt)), "counters",
+        json_counters(attempt->instances ? attempt->instances[0].watch.counters : none));
 }
 
 int report_json(const struct drill *drill)
@@ -92,7 +93,7 @@ int report_json(const struct drill *drill)
     json_object_set_new(report, "command", command);
     json_object_set_new(report, "seed", json_count(drill->options->seed));
     json_object_set_new(report, "ranks", json_count(drill->ranks));
-    const struct life *first = drill->undisturbed.lives;
+    const struct instance *first = drill->undisturbed.instances;
     json_object_set_new(
         report, "medium",
         json_text(first && first->watch.opened ? medium_name(first->watch.medium) : NULL));

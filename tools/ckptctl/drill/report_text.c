@@ -156,7 +156,7 @@ static void print_summary(const struct drill *drill)
     uint64_t logged = totals[COUNTER_LOGGED_BYTES], payload = totals[COUNTER_PAYLOAD_BYTES];
     print_field("device", "%s%s", drill->device.name[0] ? drill->device.name : "none",
                 drill->device.emulated ? " (on the CPU: these times are not a GPU's)" : "");
-    print_field("medium", "%s", medium_name(drill->undisturbed.lives[0].watch.medium));
+    print_field("medium", "%s", medium_name(drill->undisturbed.instances[0].watch.medium));
     if (payload)
         print_field("logged", "%s per step%s, %.2f times the state that changed",
                     size_text(logged / totals[COUNTER_SEALED]).text,

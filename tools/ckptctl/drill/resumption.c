@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 #include "tools/ckptctl/drill/attempt.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 
 /*
  * A rank that has sealed nothing may still show epochs of an earlier history, and after a void
@@ -22,7 +22,7 @@ static struct sealed_mark sealed_by_all(const struct attempt *attempt)
 
 void resumption_advance(struct sealed_mark *mark, const struct attempt *attempt)
 {
-    const uint64_t *counters = attempt->lives[0].watch.counters;
+    const uint64_t *counters = attempt->instances[0].watch.counters;
     struct sealed_mark reached = {counters[COUNTER_SEALED_EPOCH], counters[COUNTER_SEALED_STEP],
                                   counters[COUNTER_LAUNCHES_SKIPPED] +
                                       counters[COUNTER_LAUNCHES_RUN]};
@@ -33,9 +33,10 @@ void resumption_advance(struct sealed_mark *mark, const struct attempt *attempt)
 }
 
 /* How its counters show that a program with an epoch to go on from did not; NULL if they do not. */
-static const char *sign_of_starting_over(const struct life *life, const uint64_t *whole, bool fired)
+static const char *sign_of_starting_over(const struct instance *instance, const uint64_t *whole,
+                                         bool fired)
 {
-    const uint64_t *counters = life->watch.counters;
+    const uint64_t *counters = instance->watch.counters;
     if (!counters[COUNTER_RESTORES])
         return "it restored nothing";
     bool refusals_explained = fired || counters[COUNTER_VOIDED] || counters[COUNTER_REFUSED_FULL] ||
@@ -48,17 +49,17 @@ static const char *sign_of_starting_over(const struct life *life, const uint64_t
         whole[COUNTER_COMMITTED_STEP] - whole[COUNTER_FIRST_STEP] >= whole[COUNTER_SEALED] - 1;
     if (steps_are_unique && counters[COUNTER_FIRST_STEP] <= counters[COUNTER_OPENED_STEP])
         return "it committed that step again";
-    if (!life->watch.is_automatic && counters[COUNTER_SEALED] >= whole[COUNTER_SEALED] &&
+    if (!instance->watch.is_automatic && counters[COUNTER_SEALED] >= whole[COUNTER_SEALED] &&
         counters[COUNTER_SEALED_STEP] > whole[COUNTER_SEALED_STEP])
         return "it took as many steps as a whole run";
     return NULL;
 }
 
 /* Ranks number their epochs by themselves, so only a step means the same to all of them. */
-static bool found_the_mark(struct drill *drill, const struct life *life,
+static bool found_the_mark(struct drill *drill, const struct instance *instance,
                            const struct sealed_mark *mark)
 {
-    const uint64_t *counters = life->watch.counters;
+    const uint64_t *counters = instance->watch.counters;
     uint64_t epoch = counters[COUNTER_OPENED_EPOCH], step = counters[COUNTER_OPENED_STEP];
     bool is_group = drill_is_of_group(drill);
     if (step >= mark->step && epoch >= (is_group ? mark->epoch != 0 : mark->epoch))
@@ -73,19 +74,19 @@ static bool found_the_mark(struct drill *drill, const struct life *life,
 bool resumption_is_sound(struct drill *drill, const struct attempt *attempt, unsigned rank,
                          const struct sealed_mark *mark)
 {
-    const struct life *life = &attempt->lives[rank];
-    const struct watch *watch = &life->watch;
-    if (!life_took_up_work(life))
+    const struct instance *instance = &attempt->instances[rank];
+    const struct watch *watch = &instance->watch;
+    if (!instance_took_up_work(instance))
         return true;
     const char *sign = NULL;
     if (mark->epoch && !watch->opened)
         sign = "it did not open its store";
     else if (mark->epoch && watch->generation <= watch->before.generation)
         sign = "it replaced its store";
-    else if (!found_the_mark(drill, life, mark))
+    else if (!found_the_mark(drill, instance, mark))
         return false;
     else if (watch->counters[COUNTER_OPENED_EPOCH])
-        sign = sign_of_starting_over(life, drill->undisturbed.lives[rank].watch.counters,
+        sign = sign_of_starting_over(instance, drill->undisturbed.instances[rank].watch.counters,
                                      attempt->fired);
     if (!sign && watch->counters[COUNTER_LAUNCHES_SKIPPED] < mark->launches)
         sign = "it ran kernels again that were before that step";
@@ -95,32 +96,33 @@ bool resumption_is_sound(struct drill *drill, const struct attempt *attempt, uns
                       max_u64(watch->counters[COUNTER_OPENED_STEP], mark->step), sign);
 }
 
-static struct short_text origin_text(const struct life *life)
+static struct short_text origin_text(const struct instance *instance)
 {
     struct short_text origin = {"nothing"};
-    if (life->watch.counters[COUNTER_OPENED_EPOCH])
+    if (instance->watch.counters[COUNTER_OPENED_EPOCH])
         snprintf(origin.text, sizeof origin.text, "step %" PRIu64,
-                 life->watch.counters[COUNTER_OPENED_STEP]);
+                 instance->watch.counters[COUNTER_OPENED_STEP]);
     return origin;
 }
 
-const struct life *resumption_witness(const struct attempt *attempt)
+const struct instance *resumption_witness(const struct attempt *attempt)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (life_took_up_work(&attempt->lives[rank]))
-            return &attempt->lives[rank];
+        if (instance_took_up_work(&attempt->instances[rank]))
+            return &attempt->instances[rank];
     return NULL;
 }
 
 bool resumption_is_unanimous(struct drill *drill, const struct attempt *attempt)
 {
-    const struct life *first = resumption_witness(attempt);
+    const struct instance *first = resumption_witness(attempt);
     for (unsigned rank = 0; first && rank < attempt->ranks; rank++) {
-        const struct life *life = &attempt->lives[rank];
-        if (life_took_up_work(life) &&
-            strcmp(origin_text(life).text, origin_text(first).text) != 0) {
+        const struct instance *instance = &attempt->instances[rank];
+        if (instance_took_up_work(instance) &&
+            strcmp(origin_text(instance).text, origin_text(first).text) != 0) {
             drill_fail(drill, "ranks-differ", "it resumed from %s, but rank %td from %s",
-                       origin_text(life).text, first - attempt->lives, origin_text(first).text);
+                       origin_text(instance).text, first - attempt->instances,
+                       origin_text(first).text);
             return drill_blame(drill, rank);
         }
     }

@@ -12,8 +12,8 @@ struct sealed_mark {
 
 void resumption_advance(struct sealed_mark *mark, const struct attempt *attempt);
 
-/* The first of its lives that got far enough to show where it resumed, or NULL. */
-const struct life *resumption_witness(const struct attempt *attempt);
+/* The first of its instances that got far enough to show where it resumed, or NULL. */
+const struct instance *resumption_witness(const struct attempt *attempt);
 
 /* A rank that got that far must have gone on from `mark`, or from later. */
 bool resumption_is_sound(struct drill *drill, const struct attempt *attempt, unsigned rank,

@@ -1,8 +1,8 @@
 /* The course of a drill. A round starts with a fresh store, and ends when an attempt finishes. */
 #include "base/util.h"
 #include "tools/ckptctl/drill/attempt.h"
+#include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/ledger.h"
-#include "tools/ckptctl/drill/life.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/show.h"
 #include "tools/ckptctl/drill/site.h"
@@ -22,13 +22,14 @@ struct round {
 };
 
 /* Later attempts find their caches warm, so the newest times are the best guide. */
-static void learn_times(struct planner *planner, const struct life *life)
+static void learn_times(struct planner *planner, const struct instance *instance)
 {
-    const uint64_t *counters = life->watch.counters;
-    if (life->watch.opened) {
+    const uint64_t *counters = instance->watch.counters;
+    if (instance->watch.opened) {
         uint64_t opened_at = counters[COUNTER_OPENED_AT_NS];
-        uint64_t locked_at = life->locked_at ? min_u64(life->locked_at, opened_at) : opened_at;
-        planner->phase_ns[PHASE_START_UP] = locked_at - life->watch.began_at;
+        uint64_t locked_at =
+            instance->locked_at ? min_u64(instance->locked_at, opened_at) : opened_at;
+        planner->phase_ns[PHASE_START_UP] = locked_at - instance->watch.began_at;
         planner->phase_ns[PHASE_AGREEMENT] = opened_at - locked_at;
     }
     uint64_t first = counters[COUNTER_FIRST_SEALED_AT_NS], last = counters[COUNTER_SEALED_AT_NS];
@@ -37,8 +38,8 @@ static void learn_times(struct planner *planner, const struct life *life)
     planner->phase_ns[PHASE_RESTORE] = first - counters[COUNTER_OPENED_AT_NS];
     if (counters[COUNTER_SEALED] > 1 && !counters[COUNTER_WATCHDOG_TRIPS])
         planner->phase_ns[PHASE_STEP] = (last - first) / (counters[COUNTER_SEALED] - 1);
-    if (life_finished(life))
-        planner->phase_ns[PHASE_EXIT] = life->ended_at - min_u64(last, life->ended_at);
+    if (instance_finished(instance))
+        planner->phase_ns[PHASE_EXIT] = instance->ended_at - min_u64(last, instance->ended_at);
 }
 
 static bool run_and_account(struct drill *drill, const struct plan *plan, struct attempt *attempt,
@@ -47,7 +48,7 @@ static bool run_and_account(struct drill *drill, const struct plan *plan, struct
     bool sound = attempt_run(drill, plan, attempt);
     ledger_add_attempt(drill, attempt, first_outcome);
     if (sound)
-        learn_times(&drill->planner, &attempt->lives[0]);
+        learn_times(&drill->planner, &attempt->instances[0]);
     return sound;
 }
 
@@ -70,7 +71,7 @@ static void advance_mark(struct drill *drill, struct round *round, const struct 
 {
     resumption_advance(&round->mark, attempt);
     /* It was killed after it had ended cleanly, so it is right to start afresh. */
-    if (attempt->lives[0].watch.note.ending == ENDING_CLEAN) {
+    if (attempt->instances[0].watch.note.ending == ENDING_CLEAN) {
         round->mark = (struct sealed_mark){0};
         round->first_outcome = drill->outcome_count;
     }
@@ -105,7 +106,7 @@ static bool play_attempt(struct drill *drill, struct round *round)
     else
         verdict_quote_errors(drill, &attempt);
     round->finished = attempt_finished(&attempt);
-    lives_free(drill, attempt.lives);
+    instances_free(drill, attempt.instances);
     return sound;
 }
 

@@ -3,24 +3,25 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 
 #define CARRY_ON_NS (2 * NS_PER_S)      /* how long a program gets to seal again after a trip */
 #define CLOSE_WATCH_NS (NS_PER_MS / 10) /* a whole agreement may take a millisecond */
 
 void strike_begin(struct strike *strike, const struct drill *drill, const struct plan *plan,
-                  struct life *lives)
+                  struct instance *instances)
 {
-    *strike = (struct strike){drill, plan, &lives[plan->rank], .due_at = NEVER, .sent_at = NEVER};
+    *strike =
+        (struct strike){drill, plan, &instances[plan->rank], .due_at = NEVER, .sent_at = NEVER};
 }
 
 static void aim(struct strike *strike)
 {
     const struct plan *plan = strike->plan;
-    const struct life *whole = &strike->drill->undisturbed.lives[plan->rank];
+    const struct instance *whole = &strike->drill->undisturbed.instances[plan->rank];
     bool begun = plan->phase == PHASE_STEP
                      ? strike->victim->watch.counters[COUNTER_SEALED] >= plan->at
-                     : life_phase(strike->victim, whole) >= plan->phase;
+                     : instance_phase(strike->victim, whole) >= plan->phase;
     if (begun && strike->due_at == NEVER)
         strike->due_at = clock_now() + plan->delay_ns;
 }

@@ -7,7 +7,7 @@
 struct strike {
     const struct drill *drill;
     const struct plan *plan;
-    struct life *victim;
+    struct instance *victim;
     uint64_t due_at, sent_at; /* of the drill's own signal; NEVER until it is aimed, or sent */
 
     /* For a hang. */
@@ -16,7 +16,7 @@ struct strike {
 };
 
 void strike_begin(struct strike *strike, const struct drill *drill, const struct plan *plan,
-                  struct life *lives);
+                  struct instance *instances);
 
 /* Takes aim by the victim's counters as they are now, and signals it when the time has come. */
 void strike_pursue(struct strike *strike);

@@ -6,7 +6,7 @@
 #include "store/inspect.h"
 #include "store/verify.h"
 #include "tools/ckptctl/drill/attempt.h"
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/resumption.h"
 
 #define FEWEST_EPOCHS 3
@@ -45,15 +45,15 @@ static bool store_is_sound(struct drill *drill, const char *path)
                                        : drill_check(drill, status);
 }
 
-static bool had_room(struct drill *drill, const struct life *life)
+static bool had_room(struct drill *drill, const struct instance *instance)
 {
-    return !life->watch.counters[COUNTER_REFUSED_FULL] ||
+    return !instance->watch.counters[COUNTER_REFUSED_FULL] ||
            drill_fail(drill, "store-full", "the store filled up; give a larger --size");
 }
 
-static bool is_replayable(struct drill *drill, const struct life *life)
+static bool is_replayable(struct drill *drill, const struct instance *instance)
 {
-    const struct run_note *note = &life->watch.note;
+    const struct run_note *note = &instance->watch.note;
     if (note->ending == ENDING_DIVERGED)
         return drill_fail(drill, "diverged", "the replay stopped: %s", note->why);
     return !note->why[0] ||
@@ -63,23 +63,23 @@ static bool is_replayable(struct drill *drill, const struct life *life)
 static bool fail_of_itself(struct drill *drill, const struct attempt *attempt, const char *remark)
 {
     drill_fail(drill, "program-failed", "the program %s, %s",
-               process_fate(&attempt->lives[attempt->first_to_fail].process).text, remark);
+               process_fate(&attempt->instances[attempt->first_to_fail].process).text, remark);
     return drill_blame(drill, attempt->first_to_fail);
 }
 
-static bool can_be_drilled(struct drill *drill, const struct life *life)
+static bool can_be_drilled(struct drill *drill, const struct instance *instance)
 {
-    if (!store_is_sound(drill, life->watch.store) || !is_replayable(drill, life))
+    if (!store_is_sound(drill, instance->watch.store) || !is_replayable(drill, instance))
         return false;
-    if (!life->watch.counters[COUNTER_SEALED])
+    if (!instance->watch.counters[COUNTER_SEALED])
         return drill_fail(drill, "never-committed",
                           "the program never committed: it opened its store, but sealed no epoch");
-    if (life->watch.counters[COUNTER_SEALED] < FEWEST_EPOCHS)
+    if (instance->watch.counters[COUNTER_SEALED] < FEWEST_EPOCHS)
         return drill_fail(
             drill, "undeliverable",
             "the program seals fewer than %d epochs, which leaves no room for a fault%s",
             FEWEST_EPOCHS,
-            life->watch.is_automatic && drill->options->every != 1 ? "; try --every 1" : "");
+            instance->watch.is_automatic && drill->options->every != 1 ? "; try --every 1" : "");
     return true;
 }
 
@@ -87,12 +87,12 @@ bool verdict_on_undisturbed(struct drill *drill)
 {
     const struct attempt *attempt = &drill->undisturbed;
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!had_room(drill, &attempt->lives[rank]))
+        if (!had_room(drill, &attempt->instances[rank]))
             return drill_blame(drill, rank);
     if (!attempt_finished(attempt))
         return fail_of_itself(drill, attempt, "with no fault injected");
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!can_be_drilled(drill, &attempt->lives[rank]))
+        if (!can_be_drilled(drill, &attempt->instances[rank]))
             return drill_blame(drill, rank);
     return attempt_output_bytes(attempt) ||
            drill_fail(drill, "no-output",
@@ -101,18 +101,18 @@ bool verdict_on_undisturbed(struct drill *drill)
 }
 
 /* The right output proves nothing if it was computed without the store. */
-static bool sealed_to_the_end(struct drill *drill, const struct life *life,
-                              const struct life *whole)
+static bool sealed_to_the_end(struct drill *drill, const struct instance *instance,
+                              const struct instance *whole)
 {
-    const uint64_t *counters = life->watch.counters;
+    const uint64_t *counters = instance->watch.counters;
     uint64_t last = whole->watch.counters[COUNTER_SEALED_STEP];
     /* Where automatic mode finds boundaries, and which it commits at, may depend on the clock. */
-    if (life->watch.note.ending == ENDING_CLEAN)
+    if (instance->watch.note.ending == ENDING_CLEAN)
         return true;
     /* On a disk the counters can miss the last seal of a program that never closes its store. */
     struct store_summary store = {.sealed.step = counters[COUNTER_SEALED_STEP]};
     if (store.sealed.step < last)
-        store_inspect(life->watch.store, &store);
+        store_inspect(instance->watch.store, &store);
     return store.sealed.step >= last || counters[COUNTER_VOIDED] ||
            drill_fail(drill, "unprotected",
                       "the command exited with 0 having sealed step %" PRIu64 " of %" PRIu64
@@ -121,27 +121,28 @@ static bool sealed_to_the_end(struct drill *drill, const struct life *life,
                       store.sealed.step, last);
 }
 
-static bool ended_well(struct drill *drill, const struct life *life, const struct life *whole)
+static bool ended_well(struct drill *drill, const struct instance *instance,
+                       const struct instance *whole)
 {
-    return sealed_to_the_end(drill, life, whole) &&
-           same_output(drill, &whole->output, &life->output) &&
-           store_is_sound(drill, life->watch.store);
+    return sealed_to_the_end(drill, instance, whole) &&
+           same_output(drill, &whole->output, &instance->output) &&
+           store_is_sound(drill, instance->watch.store);
 }
 
 bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
                         const struct sealed_mark *mark)
 {
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!is_replayable(drill, &attempt->lives[rank]) ||
+        if (!is_replayable(drill, &attempt->instances[rank]) ||
             !resumption_is_sound(drill, attempt, rank, mark) ||
-            !had_room(drill, &attempt->lives[rank]))
+            !had_room(drill, &attempt->instances[rank]))
             return drill_blame(drill, rank);
     if (!resumption_is_unanimous(drill, attempt))
         return false;
     if (!attempt_finished(attempt))
         return attempt->fired || fail_of_itself(drill, attempt, "which no injected fault explains");
     for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!ended_well(drill, &attempt->lives[rank], &drill->undisturbed.lives[rank]))
+        if (!ended_well(drill, &attempt->instances[rank], &drill->undisturbed.instances[rank]))
             return drill_blame(drill, rank);
     return true;
 }
@@ -150,5 +151,5 @@ void verdict_quote_errors(struct drill *drill, const struct attempt *attempt)
 {
     unsigned rank = drill->failure.has_rank ? drill->failure.rank : attempt->first_to_fail;
     if (rank < attempt->ranks)
-        failure_quote_errors(drill, &attempt->lives[rank].errors);
+        failure_quote_errors(drill, &attempt->instances[rank].errors);
 }

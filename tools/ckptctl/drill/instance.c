@@ -1,4 +1,4 @@
-#include "tools/ckptctl/drill/life.h"
+#include "tools/ckptctl/drill/instance.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -16,27 +16,27 @@
 #define ERRORS_KEPT (2 * KIB)
 #define HANG_WATCHDOG_MS "300" /* so that a drill does not spend its time waiting for trips */
 
-struct life *lives_make(struct drill *drill)
+struct instance *instances_make(struct drill *drill)
 {
-    struct life *lives = calloc(drill->ranks, sizeof *lives);
-    if (!lives)
+    struct instance *instances = calloc(drill->ranks, sizeof *instances);
+    if (!instances)
         drill_check(drill, fail_memory());
-    for (unsigned rank = 0; lives && rank < drill->ranks; rank++)
-        lives[rank] = (struct life){.process.ended = true, .pipes = {-1, -1}};
-    return lives;
+    for (unsigned rank = 0; instances && rank < drill->ranks; rank++)
+        instances[rank] = (struct instance){.process.ended = true, .pipes = {-1, -1}};
+    return instances;
 }
 
-void lives_free(const struct drill *drill, struct life *lives)
+void instances_free(const struct drill *drill, struct instance *instances)
 {
-    for (unsigned rank = 0; lives && rank < drill->ranks; rank++) {
-        struct life *life = &lives[rank];
+    for (unsigned rank = 0; instances && rank < drill->ranks; rank++) {
+        struct instance *instance = &instances[rank];
         for (int i = 0; i < 2; i++)
-            if (life->pipes[i] >= 0)
-                close(life->pipes[i]);
-        free(life->output.data);
-        free(life->errors.data);
+            if (instance->pipes[i] >= 0)
+                close(instance->pipes[i]);
+        free(instance->output.data);
+        free(instance->errors.data);
     }
-    free(lives);
+    free(instances);
 }
 
 /* Sets `name`, and its LOCAL_ twin if it has one. */
@@ -62,7 +62,7 @@ static int find_free_port(unsigned *port)
     return status;
 }
 
-int lives_set_meeting_place(const struct drill *drill)
+int instances_set_meeting_place(const struct drill *drill)
 {
     if (!drill_is_of_group(drill))
         return CONCORDIA_OK;
@@ -75,7 +75,7 @@ int lives_set_meeting_place(const struct drill *drill)
     return status ? status : set_number("WORLD_SIZE", "LOCAL_WORLD_SIZE", drill->ranks);
 }
 
-static int start_with_pipes(struct life *life, char **argv)
+static int start_with_pipes(struct instance *instance, char **argv)
 {
     int streams[3] = {open("/dev/null", O_RDONLY | O_CLOEXEC), -1, -1};
     int status = streams[0] < 0 ? fail_errno("cannot open /dev/null") : CONCORDIA_OK;
@@ -83,21 +83,22 @@ static int start_with_pipes(struct life *life, char **argv)
         int ends[2] = {-1, -1};
         if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
             status = fail_errno("cannot create a pipe");
-        life->pipes[i] = ends[0];
+        instance->pipes[i] = ends[0];
         streams[1 + i] = ends[1];
     }
     struct process process;
     if (!status)
         status = process_start(&process, argv, streams);
     if (!status)
-        life->process = process;
+        instance->process = process;
     for (int i = 0; i < 3; i++)
         if (streams[i] >= 0)
             close(streams[i]);
     return status;
 }
 
-int life_start(const struct drill *drill, unsigned rank, const struct plan *plan, struct life *life)
+int instance_start(const struct drill *drill, unsigned rank, const struct plan *plan,
+                   struct instance *instance)
 {
     char fault[64];
     bool injected = plan && plan->rank == rank && kind_is_injected(plan->kind);
@@ -111,7 +112,7 @@ int life_start(const struct drill *drill, unsigned rank, const struct plan *plan
     if (!status && hasten)
         status = environment_set("CONCORDIA_WATCHDOG_MS", HANG_WATCHDOG_MS);
     if (!status)
-        status = start_with_pipes(life, drill->argv);
+        status = start_with_pipes(instance, drill->argv);
     if (hasten)
         environment_set("CONCORDIA_WATCHDOG_MS", NULL);
     return status;
@@ -134,15 +135,15 @@ static bool read_pipe(struct drill *drill, int *fd, struct bytes *into)
     return length > 0;
 }
 
-bool life_collect(struct drill *drill, struct life *life)
+bool instance_collect(struct drill *drill, struct instance *instance)
 {
-    bool fresh = read_pipe(drill, &life->pipes[0], &life->output);
-    if (life->output.length > MOST_OUTPUT)
+    bool fresh = read_pipe(drill, &instance->pipes[0], &instance->output);
+    if (instance->output.length > MOST_OUTPUT)
         return drill_fail(drill, "error", "the program printed more than the %s a drill compares",
                           size_text(MOST_OUTPUT).text);
 
-    struct bytes *errors = &life->errors;
-    fresh |= read_pipe(drill, &life->pipes[1], errors);
+    struct bytes *errors = &instance->errors;
+    fresh |= read_pipe(drill, &instance->pipes[1], errors);
     if (errors->length > ERRORS_KEPT) {
         memmove(errors->data, errors->data + errors->length - ERRORS_KEPT, ERRORS_KEPT);
         errors->length = ERRORS_KEPT;
@@ -151,39 +152,40 @@ bool life_collect(struct drill *drill, struct life *life)
 }
 
 /* A rank publishes no counters until the group has agreed, but its lock shows. */
-void life_poll(struct life *life, bool is_rank)
+void instance_poll(struct instance *instance, bool is_rank)
 {
     struct store_activity activity;
-    watch_poll(&life->watch);
-    if (is_rank && !life->watch.opened && !life->locked_at && !life->ended_at &&
-        store_peek(life->watch.store, &activity) == CONCORDIA_OK && activity.writer_alive)
-        life->locked_at = clock_now();
+    watch_poll(&instance->watch);
+    if (is_rank && !instance->watch.opened && !instance->locked_at && !instance->ended_at &&
+        store_peek(instance->watch.store, &activity) == CONCORDIA_OK && activity.writer_alive)
+        instance->locked_at = clock_now();
 }
 
-bool life_ended(struct life *life)
+bool instance_ended(struct instance *instance)
 {
-    if (!life->ended_at && process_ended(&life->process))
-        life->ended_at = clock_now();
-    return life->ended_at != 0;
+    if (!instance->ended_at && process_ended(&instance->process))
+        instance->ended_at = clock_now();
+    return instance->ended_at != 0;
 }
 
-bool life_finished(const struct life *life)
+bool instance_finished(const struct instance *instance)
 {
-    return life->process.id && life->process.ended && process_exit_code(&life->process) == 0;
+    return instance->process.id && instance->process.ended &&
+           process_exit_code(&instance->process) == 0;
 }
 
-bool life_took_up_work(const struct life *life)
+bool instance_took_up_work(const struct instance *instance)
 {
-    const uint64_t *counters = life->watch.counters;
+    const uint64_t *counters = instance->watch.counters;
     return counters[COUNTER_RESTORES] || counters[COUNTER_COMMITS] || counters[COUNTER_REFUSED] ||
-           life_finished(life);
+           instance_finished(instance);
 }
 
-enum phase life_phase(const struct life *life, const struct life *whole)
+enum phase instance_phase(const struct instance *instance, const struct instance *whole)
 {
-    const uint64_t *counters = life->watch.counters;
-    if (!life->watch.opened)
-        return life->locked_at ? PHASE_AGREEMENT : PHASE_START_UP;
+    const uint64_t *counters = instance->watch.counters;
+    if (!instance->watch.opened)
+        return instance->locked_at ? PHASE_AGREEMENT : PHASE_START_UP;
     if (!counters[COUNTER_COMMITS])
         return PHASE_RESTORE;
     bool has_all = counters[COUNTER_SEALED_EPOCH] >= whole->watch.counters[COUNTER_SEALED_EPOCH];
