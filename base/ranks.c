@@ -30,16 +30,28 @@ static int read_pair(const struct launcher *names, const char *rank_text, const 
     return CONCORDIA_OK;
 }
 
+static const char *variable(const char *name)
+{
+    const char *text = secure_getenv(name);
+    return text && *text ? text : NULL;
+}
+
 int ranks_read(struct ranks *ranks)
 {
-    *ranks = (struct ranks){.rank = 0, .size = 1};
+    /* Batch scripts often set WORLD_SIZE, and leave the rank to Slurm. */
+    const struct launcher *lacks_rank = NULL;
     for (const struct launcher *names = launchers; names < launchers + COUNT_OF(launchers);
          names++) {
-        const char *rank = secure_getenv(names->rank), *size = secure_getenv(names->size);
-        if (size && *size)
-            return read_pair(names, rank ? rank : "", size, ranks);
+        const char *rank = variable(names->rank), *size = variable(names->size);
+        if (rank && size)
+            return read_pair(names, rank, size, ranks);
+        if (size && !lacks_rank)
+            lacks_rank = names;
     }
-    return CONCORDIA_OK;
+    *ranks = (struct ranks){.rank = 0, .size = 1};
+    return lacks_rank ? fail(CONCORDIA_INVALID, "%s is set, but %s is not", lacks_rank->size,
+                             lacks_rank->rank)
+                      : CONCORDIA_OK;
 }
 
 int rank_store_path(const char *folder, uint32_t rank, char **path)

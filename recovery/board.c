@@ -34,10 +34,12 @@ bool board_lock(int fd, int byte)
     return fcntl(fd, F_SETLK, &wanted) == 0;
 }
 
-bool board_is_locked(int fd, int byte)
+int board_holder(int fd, int byte)
 {
     struct flock found = byte_lock(F_WRLCK, byte);
-    return fcntl(fd, F_GETLK, &found) == 0 && found.l_type != F_UNLCK;
+    if (fcntl(fd, F_GETLK, &found) != 0 || found.l_type == F_UNLCK)
+        return 0;
+    return found.l_pid > 0 ? found.l_pid : -1;
 }
 
 void board_promote(struct board *promoted)
@@ -62,7 +64,7 @@ static int map_board(int fd)
     struct board *mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
         return fail_errno("cannot map it");
-    if (mapped->version != BOARD_VERSION || !board_is_locked(fd, BOARD_SUPERVISOR)) {
+    if (mapped->version != BOARD_VERSION || !board_holder(fd, BOARD_SUPERVISOR)) {
         munmap(mapped, sizeof *mapped);
         return fail(CONCORDIA_INVALID, "no ckptctl of this release has it");
     }
@@ -152,7 +154,7 @@ bool board_await_promotion(uint64_t timeout_ns)
         own->is_ready = true;
     struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
     syscall(SYS_futex, &board->stands_by, FUTEX_WAIT, true, &timeout, NULL, 0);
-    if (board->stands_by && !board_is_locked(board_fd, BOARD_SUPERVISOR)) {
+    if (board->stands_by && !board_holder(board_fd, BOARD_SUPERVISOR)) {
         error_set("its supervisor has gone");
         board_withdraw();
     }

@@ -32,7 +32,10 @@ struct board {
 /* ---- For both sides ---- */
 
 bool board_lock(int fd, int byte);
-bool board_is_locked(int fd, int byte);
+
+/* The process that holds it; -1 for one that is out of sight; 0 if there is none. */
+int board_holder(int fd, int byte);
+
 void board_promote(struct board *board);
 
 /* ---- For the program. With no board these do nothing, and it is no standby. ---- */

@@ -14,12 +14,14 @@ static int report_record(const struct record *record, void *object,
     return status;
 }
 
-int difference_of_group(const struct records *group, const struct change_listener *listener)
+int difference_of_group(const struct records *group, bool is_amendment,
+                        const struct change_listener *listener)
 {
     struct record record;
     int status = CONCORDIA_OK;
     for (size_t at = 0; !status && records_next(group, &at, &record);) {
-        void *object = *record.name ? listener->find(listener->context, record.name) : NULL;
+        bool counts = *record.name && !(is_amendment && record.header->type == RECORD_WRITE);
+        void *object = counts ? listener->find(listener->context, record.name) : NULL;
         if (object)
             status = report_record(&record, object, listener);
     }

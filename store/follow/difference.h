@@ -13,7 +13,9 @@ struct change_listener {
     int (*changed)(void *object, uint64_t start, uint64_t end);
 };
 
-int difference_of_group(const struct records *group, const struct change_listener *listener);
+/* An amendment's writes only move bytes, but its drops are real. */
+int difference_of_group(const struct records *group, bool is_amendment,
+                        const struct change_listener *listener);
 
 int difference_of_catalogs(const struct catalog *before, const struct catalog *after,
                            const struct change_listener *listener);

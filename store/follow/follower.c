@@ -60,9 +60,8 @@ static int apply_group(struct follower *follower, bool tells)
         follower->first = reader->seal;
     follower->has_group = false;
     int status = catalog_apply(&store->catalog, &reader->group, store->medium.path);
-    /* An amendment only moves bytes and drops cache objects, and no region is one. */
-    return status || amends || !tells ? status
-                                      : difference_of_group(&reader->group, &follower->listener);
+    return status || !tells ? status
+                            : difference_of_group(&reader->group, amends, &follower->listener);
 }
 
 /* Finds our place in a journal that has replaced the one we were reading. */

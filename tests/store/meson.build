@@ -15,6 +15,8 @@ store_tests = {
   'cache': [],
   'media': [],
   'versions': [],
+  'rollback': [],
+  'following': [],
 }
 foreach name, more_sources : store_tests
   link_args = []

@@ -1,5 +1,6 @@
 #include "tools/ckptctl/supervision/standby.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -45,8 +46,15 @@ int life_start(struct life *life, char *const argv[], const int *streams, bool s
 
 void life_end(struct life *life)
 {
-    if (life_exists(life))
-        process_end_marked(&life->process, life->mark);
+    if (!life_exists(life))
+        return;
+    /* Those that can write come first, and may have overwritten their variables with a title. */
+    for (int seat = 0; seat < BOARD_SEATS; seat++) {
+        pid_t holder = board_holder(life->board_fd, seat);
+        if (holder > 0)
+            kill(holder, SIGKILL);
+    }
+    process_end_marked(&life->process, life->mark);
     life_forget(life);
 }
 
@@ -67,7 +75,7 @@ bool life_has_opened(const struct life *life)
 static bool is_taken(const struct life *life, int seat)
 {
     return life_exists(life) && life->board->seats[seat].beats > 0 &&
-           board_is_locked(life->board_fd, seat);
+           board_holder(life->board_fd, seat);
 }
 
 bool life_is_ready(const struct life *standby, const struct life *writer)
