@@ -136,6 +136,21 @@ START_TEST(a_stopped_writer_is_found_behind_a_wrapper_in_another_session)
 }
 END_TEST
 
+START_TEST(writer_and_standby_trade_gpus)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "0", 1);
+    pid_t run = command_start(WORDS(LOGGED, RUN, "--standby-gpus=2,3", "sh", "-c",
+                                    "echo on $CUDA_VISIBLE_DEVICES; exec \"$0\" \"$1\" >&2", WALKER,
+                                    scratch_path("stop")));
+    for (int number = 1; number <= 2; number++) {
+        await_standby(number);
+        kill(look_at("store").writer_pid, SIGKILL);
+    }
+    await_standby(3);
+    ck_assert_str_eq(let_finish(run)->out, "on 0\non 2,3\non 0\non 2,3\n");
+}
+END_TEST
+
 START_TEST(when_one_rank_is_replaced_all_are)
 {
     static const char launch[] = "export WORLD_SIZE=2; RANK=1 \"$@\" & RANK=0 \"$@\" && wait $!";
@@ -183,7 +198,7 @@ START_TEST(servers_and_mistakes_are_refused_by_name)
     assert_code(result, 2);
     assert_contains(result->err, "llama-server cannot have a standby");
     assert_contains(command(RUN, "vllm", "serve", "model")->err, "vLLM cannot have a standby");
-    assert_contains(ckptctl("run", "--heartbeat=1", "true")->err, "is for --standby");
+    assert_contains(ckptctl("run", "--heartbeat=1", "true")->err, "are for --standby");
 }
 END_TEST
 
@@ -197,6 +212,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, it_stays_out_when_the_run_is_over, 0, 2);
     tcase_add_test(tests, stopping_the_supervisor_too_is_no_failure);
     tcase_add_test(tests, a_stopped_writer_is_found_behind_a_wrapper_in_another_session);
+    tcase_add_test(tests, writer_and_standby_trade_gpus);
     tcase_add_test(tests, when_one_rank_is_replaced_all_are);
     tcase_add_test(tests, a_program_with_no_store_runs_once);
     tcase_add_test(tests, a_program_that_is_logged_automatically_is_told);

@@ -29,7 +29,7 @@
 #define EXIT_NOT_FOUND 127
 
 static struct {
-    const char *store;
+    const char *store, *standby_gpus;
     uint64_t size, restarts, every, stall_ns, heartbeat_ns;
     bool standby, softgpu;
 } options = {.restarts = 3};
@@ -61,8 +61,8 @@ static int make_absolute(const char *path, char **absolute)
 static int check_standby(char *const argv[])
 {
     const char *server = server_name(argv);
-    if (options.heartbeat_ns && !options.standby)
-        return fail(CONCORDIA_INVALID, "--heartbeat is for --standby");
+    if ((options.heartbeat_ns || options.standby_gpus) && !options.standby)
+        return fail(CONCORDIA_INVALID, "--heartbeat and --standby-gpus are for --standby");
     if (options.standby && server)
         return fail(CONCORDIA_INVALID,
                     "%s cannot have a standby, which is for programs that use the C API or the "
@@ -296,6 +296,7 @@ static int run_prepared(struct run *run)
         say("the store is %s", run->store);
     run->succession = (struct succession){
         .argv = run->argv,
+        .spare_gpus = options.standby_gpus,
         .heartbeat_ns = options.heartbeat_ns ? options.heartbeat_ns : HEARTBEAT_DEFAULT_NS};
     int status = run_with_restarts(run);
     succession_dismiss(&run->succession);
@@ -323,6 +324,14 @@ static int run_program(char **argv)
     return code;
 }
 
+static bool read_gpus(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return *text && !strchr(text, ' ');
+}
+
+static const struct value_type gpus_type = {"LIST", "GPUs, such as 1 or 2,3", read_gpus};
+
 const struct command run_command = {
     .name = "run",
     .summary = "run a program under Concordia, and restart it if it fails",
@@ -344,6 +353,9 @@ const struct command run_command = {
             {"standby", &switch_type, &options.standby,
              "keep a second process that follows the store, and\n"
              "takes over in place of a restart"},
+            {"standby-gpus", &gpus_type, &options.standby_gpus,
+             "the standby's CUDA_VISIBLE_DEVICES; the two trade\n"
+             "places at each takeover (default: the writer's)"},
             {"heartbeat", &seconds_type, &options.heartbeat_ns,
              "with --standby: replace a process that has been\n"
              "stopped for S seconds (default: 0.5)"},

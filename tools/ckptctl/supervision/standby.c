@@ -31,16 +31,30 @@ static int make_board(struct life *life)
 
 int life_start(struct life *life, char *const argv[], const int *streams, bool stands_by)
 {
+    return life_start_on(life, argv, streams, stands_by, NULL);
+}
+
+int life_start_on(struct life *life, char *const argv[], const int *streams, bool stands_by,
+                  const char *gpus)
+{
+    char *visible = NULL;
+    if (gpus && asprintf(&visible, "CUDA_VISIBLE_DEVICES=%s", gpus) < 0)
+        return fail_memory();
+    /* What a standby does with a GPU before it opens its store is not to be logged. */
+    char *variables[4] = {life->mark}, **next = variables + 1;
+    if (stands_by)
+        *next++ = "CONCORDIA_AUTO=0";
+    *next = visible;
+
     int status = make_board(life);
-    if (status)
-        return status;
-    life->board->version = BOARD_VERSION;
-    life->board->stands_by = stands_by;
-    /* What it does with a GPU before it opens its store is not to be logged beside the writer. */
-    char *variables[] = {life->mark, stands_by ? "CONCORDIA_AUTO=0" : NULL, NULL};
-    status = process_start_with(&life->process, argv, streams, variables);
+    if (!status) {
+        life->board->version = BOARD_VERSION;
+        life->board->stands_by = stands_by;
+        status = process_start_with(&life->process, argv, streams, variables);
+    }
     if (status)
         life_forget(life);
+    free(visible);
     return status;
 }
 

@@ -27,6 +27,10 @@ struct life {
 /* As process_start. */
 int life_start(struct life *life, char *const argv[], const int *streams, bool stands_by);
 
+/* The same with CUDA_VISIBLE_DEVICES set to `gpus`, unless that is NULL. */
+int life_start_on(struct life *life, char *const argv[], const int *streams, bool stands_by,
+                  const char *gpus);
+
 /* Kills all that is left of it, and no other life. Its `process` then says how it ended. */
 void life_end(struct life *life);
 

@@ -59,7 +59,9 @@ bool succession_tend(struct succession *succession, struct life *writer, const s
     struct life *standby = &succession->standby;
     refuse_replay(succession, writer, watch);
     if (!succession_has_heir(succession) && is_due(succession, writer, watch) &&
-        life_start(standby, succession->argv, NULL, true) != CONCORDIA_OK) {
+        life_start_on(standby, succession->argv, NULL, true,
+                      succession->writer_has_spare_gpus ? NULL : succession->spare_gpus) !=
+            CONCORDIA_OK) {
         say("there is no standby: %s", error_message());
         postpone(succession);
     }
@@ -90,9 +92,14 @@ int succession_next(struct succession *succession, struct life *writer)
         *writer = succession->standby;
         life_promote(writer);
     }
-    *succession = (struct succession){succession->argv, succession->heartbeat_ns,
-                                      .is_refused = succession->is_refused};
-    return has_heir ? CONCORDIA_OK : life_start(writer, succession->argv, NULL, false);
+    succession->writer_has_spare_gpus = succession->writer_has_spare_gpus != has_heir;
+    succession->standby = (struct life){0};
+    succession->is_ready = false;
+    succession->next_start = succession->pause_ns = 0;
+    return has_heir
+               ? CONCORDIA_OK
+               : life_start_on(writer, succession->argv, NULL, false,
+                               succession->writer_has_spare_gpus ? succession->spare_gpus : NULL);
 }
 
 void succession_dismiss(struct succession *succession)

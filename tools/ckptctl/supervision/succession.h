@@ -7,12 +7,14 @@
 
 #define SUCCESSION_POLL_NS (10 * NS_PER_MS)
 
-/* Set the first two, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct succession {
     char *const *argv;
     uint64_t heartbeat_ns;
+    const char *spare_gpus; /* NULL: a standby shares the writer's */
 
     struct life standby;
+    bool writer_has_spare_gpus;
     bool is_ready, is_refused;
     uint64_t next_start, pause_ns;
 };
