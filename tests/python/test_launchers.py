@@ -9,23 +9,25 @@ import sys
 from pathlib import Path
 
 import pytest
+import takeovers
 
 HERE = Path(__file__).parent
-CKPTCTL = Path(os.environ["TEST_BUILD"], "tools/ckptctl/ckptctl")
 STEPS = 40
 SPLIT = [Path("examples/split.py").resolve(), f"--steps={STEPS}"]
 
 
-def torchrun(*words, restarts=0, under=(), folder=None, **variables):
+def torchrun(restarts=0):
     if not importlib.util.find_spec("torch"):
         pytest.skip("torch is not installed")
-    command = [sys.executable, HERE / "loopback_torchrun.py", "--nproc-per-node=2"]
-    command = [*under, *command, f"--max-restarts={restarts}", *words]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | variables
-    # By SIGTERM, since torchrun's ranks outlive its SIGKILL.
+    command = ["env", "GLOO_SOCKET_IFNAME=lo", sys.executable, HERE / "loopback_torchrun.py"]
+    return [*command, "--nproc-per-node=2", f"--max-restarts={restarts}"]
+
+
+def run(*command, folder=None, **variables):
+    # It ends by SIGTERM, since torchrun's ranks would outlive a SIGKILL.
     result = subprocess.run(
         ["timeout", "240", *command],
-        env=environment,
+        env=os.environ | variables,
         cwd=folder,
         capture_output=True,
         text=True,
@@ -37,7 +39,7 @@ def torchrun(*words, restarts=0, under=(), folder=None, **variables):
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    output = torchrun(*SPLIT, CONCORDIA_STORE=tmp_path_factory.mktemp("undisturbed")).stdout
+    output = run(*torchrun(), *SPLIT, CONCORDIA_STORE=tmp_path_factory.mktemp("undisturbed")).stdout
     assert len(output.split()) == STEPS + 1 and len(set(output.split())) > STEPS // 2
     return output
 
@@ -58,7 +60,7 @@ def watched(notes):
 
 def test_torchrun_resumes_ranks_that_meet_in_the_default_folder(undisturbed, tmp_path):
     own = Path(f"/dev/shm/concordia-{os.geteuid()}")
-    result = torchrun(*watched(tmp_path), restarts=2, folder=tmp_path)
+    result = run(*torchrun(restarts=2), *watched(tmp_path), folder=tmp_path)
     (folder,) = set(re.findall(rf"{own}/[\w.-]+", result.stderr))
     shutil.rmtree(folder)
     assert result.stdout == undisturbed
@@ -67,24 +69,31 @@ def test_torchrun_resumes_ranks_that_meet_in_the_default_folder(undisturbed, tmp
 
 def test_torchrun_resumes_ranks_that_gather(undisturbed, tmp_path, path):
     path.mkdir()
-    result = torchrun(*watched(tmp_path), "--gather", restarts=2, CONCORDIA_STORE=path)
+    result = run(*torchrun(restarts=2), *watched(tmp_path), "--gather", CONCORDIA_STORE=path)
     assert result.stdout == undisturbed
     check_lives(tmp_path)
     stores = sorted(str(each.relative_to(path)) for each in path.glob("*/rank-?"))
     assert stores == ["of-0/rank-0", "of-1/rank-1"]
 
 
+def test_a_second_torchrun_stands_by(undisturbed, tmp_path, path):
+    with takeovers.Run(tmp_path, path, *torchrun(), *watched(tmp_path)) as supervised:
+        assert supervised.finish(takeovers=2) == undisturbed
+    check_lives(tmp_path, took_over=1)
+
+
 COUNTER = """
-import os, signal, sys, time, concordia
+import os, signal, sys, time, concordia, takeovers
 with concordia.Store(identity="test", capacity=1 << 20, group=concordia.Group()) as store:
-    rank, resumed = store.counter("rank"), store.restore().step
+    resumed, rank = store.restore().step, store.counter("rank")
     logged = store.read("steps") if resumed else b""
     os.write(1, f"{rank} of {store.counter('ranks')} has {list(logged)}\\n".encode())
+    assert store.counter("took_over") == (resumed > 0 and "CONCORDIA_BOARD" in os.environ)
     for step in range(resumed + 1, 7):
         if rank == 1 and step == 4 and not resumed:
             while not os.path.exists(sys.argv[1]):
                 time.sleep(0.01)
-            os.kill(os.getpid(), signal.SIGKILL)
+            takeovers.fail()
         store.append("steps", bytes([10 * rank + step]))
         store.commit(step).wait()
     if not resumed:
@@ -93,26 +102,31 @@ with concordia.Store(identity="test", capacity=1 << 20, group=concordia.Group())
 """
 
 
-def test_ckptctl_restarts_mpirun(path, tmp_path, run_python):
+def mpirun():
+    """It listens on every interface, so it gets a network that has only the loopback."""
     if not shutil.which("mpirun.openmpi"):
         pytest.skip("Open MPI is not installed")
-    # mpirun listens on every interface, so it gets a network that has only the loopback.
     with_loopback = 'ip link set lo up && exec "$@"'
     isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", with_loopback, "-"]
     trial = subprocess.run([*isolated, "true"], capture_output=True, text=True, check=False)
     if trial.returncode:
         pytest.skip(f"cannot give mpirun a network of its own: {trial.stderr}")
-    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    mpirun += ["--mca", "plm", "isolated"]  # or it looks for ssh
-    result = run_python(
-        COUNTER,
-        tmp_path / "rank 0 is ahead",
-        under=[*isolated, CKPTCTL, "run", "--store", path, "--restarts=1", "--", *mpirun],
-        SLURM_PROCID=0,  # as under srun
-        SLURM_STEP_NUM_TASKS=1,
-    )
-    assert result.returncode == 0, result.stderr
-    assert sorted(line for line in result.stdout.splitlines() if " has [" in line) == [
+    command = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    return isolated, [*command, "--mca", "plm", "isolated"]  # or it looks for ssh
+
+
+@pytest.mark.parametrize("standby", [False, True], ids=["restart", "standby"])
+def test_ckptctl_carries_on_with_mpirun(path, tmp_path, monkeypatch, standby):
+    monkeypatch.setenv("SLURM_PROCID", "0")  # as under srun
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "1")
+    isolated, launcher = mpirun()
+    command = *launcher, sys.executable, "-c", COUNTER, tmp_path / "rank 0 is ahead"
+    if standby:
+        with takeovers.Run(tmp_path, path, *command, under=isolated) as supervised:
+            output = supervised.finish(takeovers=1)
+    else:
+        output = run(*isolated, takeovers.CKPTCTL, "run", "--store", path, "--", *command).stdout
+    assert sorted(line for line in output.splitlines() if " has [" in line) == [
         "0 of 2 has [1, 2, 3]",
         "0 of 2 has []",
         "1 of 2 has [11, 12, 13]",

@@ -7,12 +7,12 @@ the other has sealed it. With --gather among the arguments, each rank has its ow
 
 import os
 import runpy
-import signal
 import sys
 import time
 from pathlib import Path
 
 import concordia
+import takeovers
 
 notes, plan, *sys.argv = sys.argv[1:]
 rank = int(os.environ["RANK"])
@@ -42,7 +42,7 @@ def watched_commit(store, step):
     if plan.split(",")[life : life + 1] == [f"{rank}@{step}"]:
         while not Path(notes, f"sealed-{life}-{1 - rank}-{step}").exists():
             time.sleep(0.01)
-        os.kill(os.getpid(), signal.SIGKILL)
+        takeovers.fail()
     return commit(store, step)
 
 

@@ -10,6 +10,7 @@ import contextlib
 import math
 import operator
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -47,8 +48,9 @@ class Handle:
 
     def open(self, options: _runtime.Options) -> None:
         try:
-            if self._member:
-                _aside.run(lambda: self._open(options), undo=self.close)
+            # A standby that cannot follow the store waits here.
+            if self._member or os.environ.get("CONCORDIA_BOARD"):
+                _aside.run(lambda: self._open(options), undo=lambda: self.close(is_abandoned=True))
             else:
                 self._open(options)
         except BaseException:
@@ -80,9 +82,12 @@ class Handle:
 
     def __enter__(self) -> c_void_p:
         if self._stands_by:
-            with self.without_looking() as store:
-                self.look(lambda: _runtime.sealed(store, _runtime.Point()))
+            self._take_over()
         return self._acquire()
+
+    def _take_over(self) -> None:
+        with self.without_looking() as store:
+            self.look(lambda: _runtime.sealed(store, _runtime.Point()))
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
@@ -102,8 +107,10 @@ class Handle:
             return call()
         # The program's handlers would tidy up, or save their stale state, over the writer's files.
         with _signals.ending_the_process():
-            self._wait_for_others(call)
-            self._stands_by = False
+            try:
+                self._wait_for_others(call)
+            finally:
+                self._stands_by = False  # an earlier failure would have ended the process
 
     def _wait_for_others(self, call: Callable[[], None]) -> None:
         try:
@@ -142,11 +149,14 @@ class Handle:
                 self._unlocked_callers.remove(thread)
                 self._caller_left.notify_all()
 
-    def close(self) -> None:
+    def close(self, *, is_abandoned: bool = False) -> None:
         if os.getpid() != self._pid:
             return
-        if self._stands_by and self._is_waiting:  # on another thread, perhaps for ever
-            raise BusyError(_WAITING)
+        if self._stands_by:
+            # To close is to take over. A program on its way out would wait for that, seeming ready.
+            if is_abandoned or sys.exception():
+                return
+            self._take_over()
         with self._lock:
             if not self._pointer:
                 return

@@ -284,6 +284,6 @@ def _one_stream(stream: object, views: Iterable[View]) -> int:
 
 def _close_abandoned(handle: Handle) -> None:
     try:
-        handle.close()
+        handle.close(is_abandoned=True)
     except Error as error:
         warnings.warn(f"a store was never closed, and {error}", RuntimeWarning, stacklevel=1)
