@@ -76,8 +76,10 @@ def test_torchrun_resumes_ranks_that_gather(undisturbed, tmp_path, path):
     assert stores == ["of-0/rank-0", "of-1/rank-1"]
 
 
-def test_a_second_torchrun_stands_by(undisturbed, tmp_path, path):
-    with takeovers.Run(tmp_path, path, *torchrun(), *watched(tmp_path)) as supervised:
+@pytest.mark.long
+@pytest.mark.parametrize("meeting", [[], ["--gather"]], ids=["folder", "gather"])
+def test_a_second_torchrun_stands_by(undisturbed, tmp_path, path, meeting):
+    with takeovers.Run(tmp_path, path, *torchrun(), *watched(tmp_path), *meeting) as supervised:
         assert supervised.finish(takeovers=2) == undisturbed
     check_lives(tmp_path, took_over=1)
 

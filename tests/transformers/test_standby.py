@@ -13,7 +13,12 @@ from tutor import STEPS, TOKENS
     ("job", "deaths", "passes"),
     [
         ("sample", [TOKENS + 3], STEPS * TOKENS),
-        ("train", [TOKENS + 4, 3 * (TOKENS + 1) + 1], STEPS * (TOKENS + 1)),
+        pytest.param(
+            "train",
+            [TOKENS + 4, 3 * (TOKENS + 1) + 1],
+            STEPS * (TOKENS + 1),
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["sample", "train"],
 )

@@ -9,6 +9,10 @@ def count(reporter, *outcomes):
     return sum(len(reporter.stats.get(outcome, ())) for outcome in outcomes)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left out of `make test`")
+
+
 def pytest_terminal_summary(terminalreporter):
     for report in terminalreporter.stats.get("skipped", ()):
         reason = report.longrepr[2].removeprefix("Skipped: ")
