@@ -18,3 +18,5 @@ store_lib = static_library('store',
   follow_sources,
   dependencies: [base_dep, media_headers])
 store_dep = declare_dependency(link_with: store_lib, dependencies: base_dep)
+
+subdir('replica')

@@ -55,6 +55,8 @@ static bool read_seconds(const char *text, void *value)
 
 const struct value_type switch_type = {NULL, "given without a value", read_switch};
 const struct value_type path_type = {"PATH", "a path", read_path};
+const struct value_type url_type = {"URL", "such as s3://bucket/prefix", read_path};
+const struct value_type rank_list_type = {"LIST", "ranks, such as 0-3,8", read_path};
 const struct value_type count_type = {"N", "a whole number", read_count};
 const struct value_type positive_type = {"N", "a whole number, 1 or more", read_positive};
 const struct value_type size_type = {"SIZE", STORE_SIZE_WANTED, read_size};
@@ -78,6 +80,8 @@ static int print_help(const struct command *command)
         [OPERANDS_STORE] = " STORE",
         [OPERANDS_FILE] = " FILE",
         [OPERANDS_OBJECT] = " STORE NAME",
+        [OPERANDS_STORE_URL] = " STORE URL",
+        [OPERANDS_URL_STORE] = " URL STORE",
         [OPERANDS_OBJECTS] = " STORE NAME...",
         [OPERANDS_PROGRAM] = " -- COMMAND...",
         [OPERANDS_PROGRAM_OPTIONAL] = " [-- COMMAND...]",
@@ -125,6 +129,11 @@ static int read_option(const struct command *command, char **argv, int *index)
 
 static int check_operands(const struct command *command, char **operands, int count)
 {
+    /* None is repeated, since a URL may hold a password. */
+    if (command->operands == OPERANDS_STORE_URL || command->operands == OPERANDS_URL_STORE)
+        return count == 2 ? CONCORDIA_OK
+                          : fail(CONCORDIA_INVALID, "%s needs the path of one store, and one URL",
+                                 command->name);
     bool takes_name = command->operands == OPERANDS_OBJECT || command->operands == OPERANDS_OBJECTS;
     if (count < 2 && takes_name)
         return fail(CONCORDIA_INVALID, "%s needs the path of a store and the name of an object",

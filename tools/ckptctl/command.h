@@ -14,13 +14,15 @@ struct value_type {
     bool (*read)(const char *text, void *value);
 };
 
-extern const struct value_type switch_type;   /* bool */
-extern const struct value_type path_type;     /* const char * */
-extern const struct value_type count_type;    /* uint64_t, at most INT64_MAX */
-extern const struct value_type positive_type; /* the same, and not 0 */
-extern const struct value_type size_type;     /* uint64_t bytes, enough for a store */
-extern const struct value_type bytes_type;    /* uint64_t bytes, any number */
-extern const struct value_type seconds_type;  /* uint64_t nanoseconds */
+extern const struct value_type switch_type;    /* bool */
+extern const struct value_type path_type;      /* const char * */
+extern const struct value_type url_type;       /* const char *, for location_read to check */
+extern const struct value_type rank_list_type; /* const char *, for replica_set_init to check */
+extern const struct value_type count_type;     /* uint64_t, at most INT64_MAX */
+extern const struct value_type positive_type;  /* the same, and not 0 */
+extern const struct value_type size_type;      /* uint64_t bytes, enough for a store */
+extern const struct value_type bytes_type;     /* uint64_t bytes, any number */
+extern const struct value_type seconds_type;   /* uint64_t nanoseconds */
 
 struct command_option {
     const char *name;
@@ -46,9 +48,11 @@ struct command_option {
 
 enum operands {
     OPERANDS_NONE,
-    OPERANDS_STORE,           /* exactly one, before or after the options */
-    OPERANDS_FILE,            /* the same */
-    OPERANDS_OBJECT,          /* a store and a name */
+    OPERANDS_STORE,  /* exactly one, before or after the options */
+    OPERANDS_FILE,   /* the same */
+    OPERANDS_OBJECT, /* a store and a name */
+    OPERANDS_STORE_URL,
+    OPERANDS_URL_STORE,
     OPERANDS_OBJECTS,         /* a store and one name or more */
     OPERANDS_PROGRAM,         /* the first word that is not an option starts a command line */
     OPERANDS_PROGRAM_OPTIONAL /* the same, or nothing */
@@ -66,7 +70,8 @@ struct command {
 extern const struct command run_command, drill_command, status_command, doctor_command;
 extern const struct command pause_command, resume_command, kernels_command, bench_command;
 extern const struct command ls_command, log_command, verify_command, dump_command;
-extern const struct command rm_command, compact_command, metrics_command;
+extern const struct command rm_command, compact_command, metrics_command, push_command,
+    pull_command;
 
 /* Reads the options in `argv`, whose first word is the command's name, and runs it. */
 int command_execute(const struct command *command, int argc, char **argv);

@@ -15,6 +15,7 @@
 #include "interpose/image/libraries.h"
 #include "store/inspect.h"
 #include "store/medium/uring.h"
+#include "store/replica/http.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/device.h"
 #include "tools/ckptctl/output.h"
@@ -213,6 +214,14 @@ static struct finding check_readers(void)
     return found(RESULT_OK, NULL, "libelf, liblz4 and libzstd, for cubins and packed fatbins");
 }
 
+static struct finding check_replicas(void)
+{
+    if (http_check())
+        return found(RESULT_WARNING, "Stores cannot be pushed or pulled: apt-get install libcurl4.",
+                     "%s", error_message());
+    return found(RESULT_OK, NULL, "libcurl, for replicas");
+}
+
 static struct finding check_disks(void)
 {
     static char buffer[1];
@@ -266,6 +275,7 @@ static const struct {
     {"preload", check_preload},
     {"readers", check_readers},
     {"io_uring", check_disks},
+    {"libcurl", check_replicas},
     {"softgpu", check_softgpu},
 };
 

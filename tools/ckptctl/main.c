@@ -7,9 +7,10 @@
 #include "tools/ckptctl/command.h"
 
 static const struct command *const commands[] = {
-    &run_command,    &drill_command,  &status_command,  &ls_command,      &log_command,
-    &verify_command, &dump_command,   &rm_command,      &compact_command, &metrics_command,
-    &pause_command,  &resume_command, &kernels_command, &doctor_command,  &bench_command,
+    &run_command,    &drill_command, &status_command, &ls_command,      &log_command,
+    &verify_command, &dump_command,  &rm_command,     &compact_command, &metrics_command,
+    &push_command,   &pull_command,  &pause_command,  &resume_command,  &kernels_command,
+    &doctor_command, &bench_command,
 };
 
 static void print_help(FILE *to)
@@ -20,11 +21,10 @@ static void print_help(FILE *to)
           to);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(to, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
-    fputs(
-        "\n`ckptctl COMMAND --help` describes one. `ckptctl --version` prints the version.\n\n"
-        "Exit codes: 0 success, 1 failure, 2 usage, 3 no store, 5 damaged store, 6 locked store.\n"
-        "`run` exits with its program's.\n",
-        to);
+    fputs("\n`ckptctl COMMAND --help` describes one. `ckptctl --version` prints the version.\n\n"
+          "Exit codes: 0 success, 1 failure, 2 usage, 3 no store, 4 other identity, 5 damaged,\n"
+          "6 locked. `run` exits with its program's.\n",
+          to);
 }
 
 static int dispatch(int argc, char **argv)

@@ -19,7 +19,8 @@ ckptctl_exe = executable('ckptctl',
   'progress.c', 'stores.c', 'npy.c', 'servers.c', 'vllm.c',
   'run.c', 'drill.c', 'status.c', 'status_watch.c', 'ls.c', 'log.c', 'verify.c', 'dump.c',
   'compact.c', 'metrics.c', 'pause.c', 'kernels.c', 'doctor.c', 'bench.c',
+  'push.c', 'pull.c', 'replica_crew.c', 'replica_lag.c', 'replication.c',
   'bench/baselines.c', 'bench/commits.c', 'bench/rig.c', 'bench/upkeep.c',
   'kernels/report.c', 'kernels/tally.c', 'kernels/verdict.c',
   drill_sources, supervision_sources, scan_sources,
-  dependencies: [runtime_dep, jansson_dep], install: true)
+  dependencies: [runtime_dep, replica_dep, jansson_dep], install: true)

@@ -5,6 +5,7 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/replica_lag.h"
 #include "tools/ckptctl/status_watch.h"
 #include "tools/ckptctl/stores.h"
 
@@ -87,6 +88,27 @@ static void print_gauges(const struct store_summary *store)
                   store->sealed_wall_ns);
 }
 
+static void print_replica(const struct replica_lag *lag)
+{
+    if (!lag->note.version)
+        return;
+    describe("replica_info", "gauge", "where it was last pushed or pulled, and the last error");
+    begin_sample("replica_info");
+    putchar(',');
+    print_label("url", lag->note.url);
+    putchar(',');
+    print_label("error", lag->note.error);
+    puts("} 1");
+    print_count("replica_epoch", "gauge", "the newest epoch that the replica is known to hold",
+                lag->note.held.epoch);
+    print_count("replica_lag_epochs", "gauge", "sealed epochs that it lacks", lag->epochs);
+    print_seconds("replica_lag_seconds", "gauge", "the work that they stand for", lag->ns);
+    print_count("replica_failures", "gauge", "pushes that have failed since one succeeded",
+                lag->note.failures);
+    print_count("replica_sent_bytes_total", "counter", "bytes that pushes have sent",
+                lag->note.sent_bytes);
+}
+
 static void print_total(const char *counter, const char *help, uint64_t value)
 {
     char name[64];
@@ -115,14 +137,18 @@ static int print_metrics(struct store *store, char **names)
 {
     (void)names;
     struct store_summary summary;
+    struct replica_lag lag;
     struct store_listing *listing = NULL;
     size_t count = 0;
     int status = store_summarise(store, &summary);
+    if (!status)
+        status = replica_lag_read(store, &lag);
     if (!status && with_objects)
         status = store_list(store, &listing, &count);
     hold_drop(&store->medium);
     if (!status) {
         print_gauges(&summary);
+        print_replica(&lag);
 #define X(id, name, meaning)           \
     if (counter_adds_up(COUNTER_##id)) \
         print_total(name, meaning, summary.activity.counters[COUNTER_##id]);

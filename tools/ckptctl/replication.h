@@ -35,12 +35,12 @@ int replication_start(struct replication *replication);
 /* Ends that at once, even in mid-upload. */
 void replication_stop(struct replication *replication);
 
-/* Stops, and pushes what is left, for at most `timeout_ns`. */
+/* Stops, and pushes what is left, for at most `timeout_ns`. It says why, if that fails. */
 int replication_finish(struct replication *replication, uint64_t timeout_ns);
 
 /*
- * The stores have been set aside. Their replicas are emptied if they can be reached; if not, this
- * process still will not pull them, and lets the next stores take their place.
+ * After the store, or the folder, has become PATH.failed: stops, and removes the replica if it is
+ * that store's. One that cannot be reached is still never restored while PATH.failed is there.
  */
 void replication_disown(struct replication *replication);
 

@@ -7,7 +7,9 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/replica_lag.h"
 #include "tools/ckptctl/status_watch.h"
+#include "tools/ckptctl/stores.h"
 
 static bool as_json, watching;
 static uint64_t interval_ns, line_count;
@@ -91,7 +93,8 @@ static void print_survival(struct medium_traits medium)
                                                  : "a power loss (it is not persistent memory)");
 }
 
-static json_t *status_json(const char *path, const struct store_summary *store)
+static json_t *status_json(const char *path, const struct store_summary *store,
+                           const struct replica_lag *lag)
 {
     const struct store_activity *activity = &store->activity;
     json_t *sealed = store->sealed.epoch == 0
@@ -121,6 +124,7 @@ static json_t *status_json(const char *path, const struct store_summary *store)
     json_object_set_new(report, "survives",
                         json_pack("[sss*]", "process-crash", "gpu-fault",
                                   activity->medium.persistent ? "power-loss" : NULL));
+    json_object_set_new(report, "replica", replica_lag_json(lag));
     json_object_set_new(report, "automatic", automatic_json(store));
     json_object_set_new(report, "opaque_reason",
                         json_text(*activity->opaque_reason ? activity->opaque_reason : NULL));
@@ -128,7 +132,8 @@ static json_t *status_json(const char *path, const struct store_summary *store)
     return report;
 }
 
-static void print_status(const char *path, const struct store_summary *store)
+static void print_status(const char *path, const struct store_summary *store,
+                         const struct replica_lag *lag)
 {
     const struct store_activity *activity = &store->activity;
     print_field("store", "%s (format %" PRIu32 ")", path, store->format_version);
@@ -152,6 +157,7 @@ static void print_status(const char *path, const struct store_summary *store)
     if (store->cache_bytes)
         print_field("cache", "%s of that may be evicted", size_text(store->cache_bytes).text);
     print_survival(activity->medium);
+    replica_lag_print(lag);
     if (activity->is_automatic)
         print_automatic(store);
     print_tracing(activity);
@@ -163,6 +169,20 @@ static void print_status(const char *path, const struct store_summary *store)
 #undef X
 }
 
+static int describe(struct store *store, char **paths)
+{
+    struct store_summary summary;
+    struct replica_lag lag;
+    int status = store_summarise(store, &summary);
+    if (!status)
+        status = replica_lag_read(store, &lag);
+    hold_drop(&store->medium);
+    if (status || as_json)
+        return status ? status : print_json(status_json(paths[0], &summary, &lag));
+    print_status(paths[0], &summary, &lag);
+    return CONCORDIA_OK;
+}
+
 static int report_status(char **operands)
 {
     if (watching)
@@ -170,13 +190,7 @@ static int report_status(char **operands)
             status_watch(operands[0], interval_ns ? interval_ns : NS_PER_S, line_count, as_json));
     if (interval_ns || line_count)
         return usage_error(&status_command, "--interval and --count are for --watch");
-    struct store_summary store;
-    int status = store_inspect(operands[0], &store);
-    if (!status && as_json)
-        status = print_json(status_json(operands[0], &store));
-    else if (!status)
-        print_status(operands[0], &store);
-    return exit_code(status);
+    return exit_code(with_reader(operands[0], 0, describe, operands));
 }
 
 const struct command status_command = {

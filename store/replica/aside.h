@@ -1,0 +1,10 @@
+/* A store that has been set aside after a crash loop takes its replica with it. */
+#ifndef STORE_REPLICA_ASIDE_H
+#define STORE_REPLICA_ASIDE_H
+
+#include "store/replica/format.h"
+
+/* Whether the replica holds the state of what was at `path`, and is PATH.failed now. */
+bool replica_is_set_aside(const char *path, const struct manifest *manifest);
+
+#endif
