@@ -1,7 +1,7 @@
 llm_support_lib = static_library('llm-support', 'folder.c', 'reference.c', 'run.c',
   dependencies: [support_dep, llm_dep])
 
-foreach name : ['input', 'scheduler', 'kernels', 'engine']
+foreach name : ['input', 'scheduler', 'kernels', 'engine', 'ranks']
   program = executable('test-llm-' + name, 'test_' + name + '.c',
     c_args: ['-DLLM_PROGRAM="@0@"'.format(llm_exe.full_path()),
              '-DFIRST_PROGRAM="@0@"'.format(first_exe.full_path())],

@@ -16,8 +16,17 @@ struct run {
 #define RUN(...) RUN_PROGRAM(LLM_PROGRAM, "--report", scratch_path("report"), __VA_ARGS__)
 struct run run_program(const char *const *arguments);
 
+/* The two halves of that, for programs that run side by side. */
+struct started {
+    int pid, out, err;
+};
+
+struct started run_start(const char *const *arguments);
+struct run run_finish(struct started started);
+
 /* A figure from the report of the latest RUN. */
-int64_t reported(const char *key);
+#define reported(key) reported_in("report", key)
+int64_t reported_in(const char *name, const char *key);
 
 #define assert_contains(text, part) \
     ck_assert_msg(strstr(text, part), "\"%s\" is not in: %s", part, text)
