@@ -10,6 +10,7 @@ void bench_gemm(void);
 void bench_launch(void);
 void bench_replay(void);
 void bench_restore(void);
+void bench_takeover(void);
 void bench_tasks(void);
 void bench_traced(void);
 

@@ -14,6 +14,8 @@ int main(int argc, char **argv)
         {"replay", NULL, bench_replay, "a call that is recorded or replayed, against a plain one"},
         {"tasks", NULL, bench_tasks, "a task, against a kernel launch"},
         {"restore", NULL, bench_restore, "a restore, against a copy from pinned memory"},
+        {"takeover", "MODEL", bench_takeover,
+         "a standby's takeover, against restarts; a folder or tiny"},
     };
     return program_run(argc, argv, parts, COUNT_OF(parts));
 }

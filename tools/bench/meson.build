@@ -9,6 +9,8 @@ rig_dep = declare_dependency(link_with: rig_lib, dependencies: rig_deps)
 
 bench_exe = executable('concordia-bench',
   'main.c', 'commit.c', 'decode.c', 'gemm.c', 'kv.c', 'launch.c', 'replay.c', 'restore.c',
-  'tasks.c', 'traced.c',
+  'supervised.c', 'takeover.c', 'tasks.c', 'traced.c',
   embed.process('bench.cu', 'increment.cu'),
+  c_args: ['-DCKPTCTL_PROGRAM="@0@"'.format(ckptctl_exe.full_path()),
+           '-DENGINE_PROGRAM="@0@/examples/llm/concordia-llm"'.format(meson.project_build_root())],
   dependencies: [rig_dep, concordia_dep, store_dep, jansson_dep])
