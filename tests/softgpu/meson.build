@@ -16,3 +16,5 @@ test('nccl',
   executable('test_nccl', 'test_nccl.c', link_with: [softgpu_harness, softgpu_nccl_lib],
     dependencies: softgpu_test_deps),
   env: test_env, suite: 'softgpu', timeout: 600)
+test('nccl header', find_program('nccl-header.sh'), args: [meson.project_source_root(), cuda_root],
+  suite: 'softgpu')
