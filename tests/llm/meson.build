@@ -9,3 +9,8 @@ foreach name : ['input', 'scheduler', 'kernels', 'engine', 'ranks']
   test(name, program, depends: [llm_exe, first_exe, softgpu_lib], env: test_env, suite: 'llm',
     timeout: 900)
 endforeach
+
+# The takeover's benchmark checks that each way of coming back was the one meant, and its tokens.
+test('takeover benchmark', ckptctl_exe,
+  args: ['run', '--softgpu', '--restarts=0', '--', bench_exe, '--small', 'takeover', 'tiny'],
+  depends: [llm_exe, softgpu_lib, preload_lib], env: test_env, suite: 'llm', timeout: 900)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,11 +15,12 @@
 
 #define PROMPT_TOKENS_PER_STEP 16
 #define RESUMED "resumed at step "
-#define TEXT_OF(number) #number
-#define TOKENS_OPTION(number) "--tokens=" TEXT_OF(number)
 
-/* Returns the one pipe that gets both its output and its messages, so that their order is known. */
-static int start_program(const char *const *argv, int *process)
+/* The engine's messages join its tokens, so that it is plain where a new life begins. */
+#define JOINING_STREAMS "/bin/sh", "-c", "exec \"$0\" \"$@\" 2>&1"
+
+/* Returns a pipe with its output. Its messages go to `messages`, or there too if that is -1. */
+static int start_program(const char *const *argv, int messages, int *process)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0 || (*process = fork()) < 0)
@@ -26,7 +28,7 @@ static int start_program(const char *const *argv, int *process)
     if (*process == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         dup2(ends[1], STDOUT_FILENO);
-        dup2(ends[1], STDERR_FILENO);
+        dup2(messages < 0 ? ends[1] : messages, STDERR_FILENO);
         execv(argv[0], (char *const *)argv);
         dprintf(STDERR_FILENO, "cannot run %s: %m\n", argv[0]);
         _exit(EXIT_FAILURE);
@@ -58,7 +60,7 @@ void supervised_check_model(const char *model)
                           prompt,         "--tokenize",        NULL};
     char line[8192] = "";
     int process, status;
-    FILE *output = fdopen(start_program(argv, &process), "r");
+    FILE *output = fdopen(start_program(argv, -1, &process), "r");
     if (!output || !fgets(line, sizeof line, output) || waitpid(process, &status, 0) < 0 || status)
         give_up("the engine cannot read the prompt: %s", line);
     fclose(output);
@@ -73,61 +75,98 @@ void supervised_check_model(const char *model)
 void supervised_start(struct supervised *run, const char *model, int prompt_tokens,
                       const char *run_option, const char *engine_option)
 {
-    char *prompt = make_prompt(prompt_tokens);
-    const char *argv[] = {
-        CKPTCTL_PROGRAM,     "run",   run_option,    "--",   ENGINE_PROGRAM,
-        model_option(model), model,   "--prompt",    prompt, TOKENS_OPTION(SUPERVISED_TOKENS),
-        "--temperature=0",   "--ids", engine_option, NULL};
-    *run = (struct supervised){.prompt_tokens = prompt_tokens};
-    run->output = start_program(argv, &run->supervisor);
+    char *prompt = make_prompt(prompt_tokens), tokens[32];
+    snprintf(tokens, sizeof tokens, "--tokens=%d", SUPERVISED_TOKENS);
+    const char *argv[] = {CKPTCTL_PROGRAM,
+                          "run",
+                          run_option,
+                          "--",
+                          JOINING_STREAMS,
+                          ENGINE_PROGRAM,
+                          model_option(model),
+                          model,
+                          "--prompt",
+                          prompt,
+                          tokens,
+                          "--temperature=0",
+                          "--ids",
+                          engine_option,
+                          NULL};
+    *run = (struct supervised){.prompt_tokens = prompt_tokens,
+                               .supervisor_messages = memfd_create("messages", MFD_CLOEXEC)};
+    if (run->supervisor_messages < 0)
+        give_up("cannot create a memfd: %m");
+    run->engine_output = start_program(argv, run->supervisor_messages, &run->supervisor);
     free(prompt);
 }
 
-/* The last step of the prompt yields the first token, and each later step one more. */
-static void take_message(struct supervised *run, const char *message)
+static const char *supervisor_messages(const struct supervised *run)
 {
-    const char *resumed = strstr(message, RESUMED);
-    snprintf(run->last_message, sizeof run->last_message, "%s", message);
-    run->standby_is_ready |= strstr(message, "standby is ready") != NULL;
+    static char text[4096];
+    ssize_t length = pread(run->supervisor_messages, text, sizeof text - 1, 0);
+    text[length > 0 ? length : 0] = '\0';
+    return text;
+}
+
+bool supervised_has_said(const struct supervised *run, const char *text)
+{
+    return strstr(supervisor_messages(run), text);
+}
+
+/* The last step of the prompt yields the first token, and each later step one more. */
+static void take_message(struct supervised *run)
+{
+    const char *resumed = strstr(run->word, RESUMED);
     if (resumed) {
         run->shown = 0;
         run->restored = (int)(strtol(resumed + strlen(RESUMED), NULL, 10) + 1 -
                               divide_up(run->prompt_tokens, PROMPT_TOKENS_PER_STEP));
+    } else if (!strstr(run->word, "device: ")) {
+        fprintf(stderr, "%s\n", run->word);
     }
 }
 
-static void take_token(struct supervised *run, int id, uint64_t now)
+static void take_id(struct supervised *run)
 {
-    if (run->shown == SUPERVISED_TOKENS)
-        give_up("the engine showed too many tokens");
-    if (run->shown < run->most_shown && run->ids[run->shown] != id)
-        give_up("token %d was %d, and is %d after a restore", run->shown, run->ids[run->shown], id);
-    run->ids[run->shown] = id;
-    run->shown_at[run->shown++] = now;
-    run->most_shown = (int)max_u64(run->most_shown, run->shown);
+    int id = (int)strtol(run->word, NULL, 10), index = run->shown - 1;
+    if (index == run->id_count)
+        run->ids[run->id_count++] = id;
+    if (run->ids[index] != id)
+        give_up("token %d was %d, and is %d after a restore", index, run->ids[index], id);
+}
+
+/* Nothing follows an id until the next, so a token counts as shown at its first digit. */
+static void take_character(struct supervised *run, unsigned char character, uint64_t now)
+{
+    bool in_id = isdigit((unsigned char)run->word[0]);
+    if (run->word_length > 0 && (in_id ? !isdigit(character) : character == '\n')) {
+        (in_id ? take_id : take_message)(run);
+        memset(run->word, 0, sizeof run->word);
+        run->word_length = 0;
+    }
+    if (run->word_length == 0 && isspace(character))
+        return;
+    if (run->word_length == 0 && isdigit(character) && run->shown < SUPERVISED_TOKENS)
+        run->shown_at[run->shown++] = now;
+    if (run->word_length < (int)sizeof run->word - 1)
+        run->word[run->word_length++] = (char)character;
 }
 
 void supervised_read(struct supervised *run)
 {
-    static char text[64 * KIB + 1]; /* all that the pipe holds, so that no write is split */
-    ssize_t length = read(run->output, text, sizeof text - 1);
+    unsigned char text[4096];
+    ssize_t length = read(run->engine_output, text, sizeof text);
     uint64_t now = clock_now();
     if (length <= 0)
-        give_up("the engine ended after %d tokens: %s", run->shown, run->last_message);
-    text[length] = '\0';
-    for (char *at = text; at && *at;) {
-        if (isdigit((unsigned char)*at))
-            take_token(run, (int)strtol(at, &at, 10), now);
-        else if (isspace((unsigned char)*at))
-            at++;
-        else
-            take_message(run, strsep(&at, "\n"));
-    }
+        give_up("the engine ended after %d tokens\n%s", run->shown, supervisor_messages(run));
+    for (ssize_t i = 0; i < length; i++)
+        take_character(run, text[i], now);
 }
 
 void supervised_end(struct supervised *run)
 {
     kill(run->supervisor, SIGTERM);
     waitpid(run->supervisor, NULL, 0);
-    close(run->output);
+    close(run->engine_output);
+    close(run->supervisor_messages);
 }

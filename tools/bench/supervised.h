@@ -1,5 +1,4 @@
-/* The example engine with one request under `ckptctl run`, and the time at which it shows tokens.
- */
+/* The example engine with one request under `ckptctl run`, and when it shows each token. */
 #ifndef BENCH_SUPERVISED_H
 #define BENCH_SUPERVISED_H
 
@@ -9,27 +8,29 @@
 #define SUPERVISED_TOKENS 2048
 
 struct supervised {
-    int supervisor, output;
     int prompt_tokens;
-    bool standby_is_ready;
-
     int shown;                            /* by the engine's latest life, from the first token */
     int restored;                         /* how many of those it did not compute itself */
-    int most_shown;                       /* by any life */
-    int ids[SUPERVISED_TOKENS];           /* of those tokens */
-    uint64_t shown_at[SUPERVISED_TOKENS]; /* clock_now() */
-    char last_message[512];
+    uint64_t shown_at[SUPERVISED_TOKENS]; /* by clock_now() */
+
+    int supervisor, supervisor_messages, engine_output;
+    int ids[SUPERVISED_TOKENS], id_count; /* that any life has shown */
+    char word[512];                       /* the id or the line of a message that is being read */
+    int word_length;
 };
 
-/* `model` is a folder, or "tiny". `engine_option` may be NULL. */
+/* `model` is a folder, or "tiny". Gives up unless a prompt of N digits has N tokens. */
+void supervised_check_model(const char *model);
+
+/* `engine_option` may be NULL. */
 void supervised_start(struct supervised *run, const char *model, int prompt_tokens,
                       const char *run_option, const char *engine_option);
 
-/* Gives up unless the prompts that are made here have as many tokens as is asked. */
-void supervised_check_model(const char *model);
-
 /* Waits for more output. Gives up if it ends, or if a new life shows other tokens than the last. */
 void supervised_read(struct supervised *run);
+
+/* Whether `ckptctl run` has said this. */
+bool supervised_has_said(const struct supervised *run, const char *text);
 
 /* Stops `ckptctl run`, and waits for it. */
 void supervised_end(struct supervised *run);

@@ -21,6 +21,7 @@
 #define RECOMPUTING_ROUNDS scaled(3, 1)
 #define LEAD_TOKENS 14 /* of the context, decoded while a standby gets ready */
 #define TIMED_STEPS 4  /* just before the kill */
+#define PATIENCE_NS (60 * NS_PER_S)
 
 enum way {
     STANDBY,
@@ -77,8 +78,12 @@ static int prefill(const struct context *context)
 /* Decodes up to the context, and kills the writer halfway through a step. Returns when. */
 static uint64_t decode_and_kill(struct context *context, enum way way)
 {
-    while (run.shown == 0 || (way == STANDBY && !run.standby_is_ready))
+    uint64_t deadline = clock_now() + PATIENCE_NS;
+    while (run.shown == 0 || (way == STANDBY && !supervised_has_said(&run, "standby is ready"))) {
         supervised_read(&run);
+        if (clock_now() > deadline)
+            give_up("the engine, or its standby, is not ready after a minute");
+    }
     for (int end = (int)max_u64(run.shown + 1 + TIMED_STEPS, LEAD_TOKENS); run.shown < end;)
         supervised_read(&run);
 
@@ -93,7 +98,7 @@ static uint64_t decode_and_kill(struct context *context, enum way way)
     clock_sleep(step / 2);
     uint64_t now = clock_now();
     if (!activity.writer_alive || kill(activity.writer_pid, SIGKILL) != 0)
-        give_up("the engine has no store: %s", run.last_message);
+        give_up("the engine has no store");
     return now;
 }
 
