@@ -13,7 +13,8 @@ ckptctl_harness = static_library('harness', 'harness.c', 'drills.c',
   dependencies: ckptctl_test_deps)
 ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe]
 
-foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'demo']
+foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'drill_standby',
+    'demo']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: ckptctl_harness, dependencies: ckptctl_test_deps),

@@ -6,12 +6,14 @@
 #include <concordia.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define STEPS 40
@@ -22,6 +24,7 @@ static const char *flaw = "";
 static concordia_store *store;
 static bool is_rank;
 static unsigned rank;
+static const char *folder;
 static char own_path[4096];
 
 static bool flawed(const char *name)
@@ -37,6 +40,13 @@ static void check(int status)
     }
 }
 
+static bool began_as_standby(void)
+{
+    uint64_t took_over;
+    check(concordia_counter(store, "took_over", &took_over));
+    return took_over;
+}
+
 /* Returns the newest sealed step. */
 static uint64_t open_store(uint64_t flags)
 {
@@ -46,7 +56,7 @@ static uint64_t open_store(uint64_t flags)
                                         .capacity = STORE_BYTES,
                                         .flags = flags};
     if (flawed("ungrouped")) {
-        mkdir(getenv("CONCORDIA_STORE"), 0700);
+        mkdir(folder, 0700);
         options.path = own_path;
     } else if (is_rank) {
         options.group = &group;
@@ -54,6 +64,12 @@ static uint64_t open_store(uint64_t flags)
     struct concordia_point point;
     check(concordia_close(store));
     check(concordia_open(&options, &store));
+    if (flawed("fails-standing-by") && began_as_standby()) {
+        fputs("no room for a second model\n", stderr);
+        _exit(7);
+    }
+    while (flawed("never-stands-by") && began_as_standby())
+        pause();
     check(concordia_sealed(store, &point));
     return point.step;
 }
@@ -73,6 +89,8 @@ static void save(uint64_t step, uint64_t sum)
 static uint64_t resume(uint64_t *sum)
 {
     uint64_t step = open_store(flawed("replaces-store") ? CONCORDIA_OPEN_FRESH : 0);
+    if (step && flawed("reopens"))
+        step = open_store(0);
     if (step && flawed("loses-epochs")) { /* as a store would look that had lost them itself */
         open_store(CONCORDIA_OPEN_FRESH);
         step = open_store(0);
@@ -99,12 +117,33 @@ static void damage_store(uint64_t sum)
     *place ^= 1;
 }
 
+/* Returns in a child, which its parent, out of reach of a signal to the group, wakes if it is
+ * stopped. */
+static void become_insomniac(void)
+{
+    pid_t group = getpgrp(), minder = fork(), child = minder ? 0 : fork();
+    int status;
+    if (minder) {
+        wait(&status);
+        _exit(WEXITSTATUS(status));
+    }
+    if (child == 0)
+        return;
+    setpgid(0, 0);
+    while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status)) {
+        usleep(300 * 1000);
+        kill(-group, SIGCONT);
+    }
+    _exit(status != 0);
+}
+
 static void read_role(int argc, char **argv)
 {
     const char *rank_text = getenv("RANK"), *path = getenv("CONCORDIA_STORE");
+    folder = path ? path : "";
     is_rank = rank_text != NULL;
     rank = is_rank ? (unsigned)strtoul(rank_text, NULL, 10) : 0;
-    snprintf(own_path, sizeof own_path, is_rank ? "%s/rank-%u" : "%s", path ? path : "", rank);
+    snprintf(own_path, sizeof own_path, is_rank ? "%s/rank-%u" : "%s", folder, rank);
     if (argc == 2 || (argc == 3 && strtoul(argv[2], NULL, 10) == rank))
         flaw = argv[1];
 }
@@ -112,6 +151,8 @@ static void read_role(int argc, char **argv)
 int main(int argc, char **argv)
 {
     read_role(argc, argv);
+    if (flawed("wakes-up"))
+        become_insomniac();
     usleep(2 * STEP_US); /* a start-up that faults can land in */
     uint64_t sum = rank, resumed = resume(&sum), done = resumed;
     if (flawed("wrong-state") && resumed)

@@ -6,6 +6,7 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/command.h"
 #include "tools/ckptctl/drill/instance.h"
+#include "tools/ckptctl/drill/offsite.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/site.h"
 #include "tools/ckptctl/environment.h"
@@ -29,7 +30,7 @@ static bool read_kind(const char *text, void *kinds)
 }
 
 static const struct value_type kind_type = {
-    "KIND", "kill, kill-commit, kill-restore, device-error or hang", read_kind};
+    "KIND", "kill, stop, lose-store, kill-commit, kill-restore, device-error or hang", read_kind};
 
 static bool read_ranks(const char *text, void *ranks)
 {
@@ -37,14 +38,15 @@ static bool read_ranks(const char *text, void *ranks)
     return parse_count(text, count) && *count >= 2 && *count <= DRILL_RANKS_MAX;
 }
 
-static const struct value_type ranks_type = {"N", "a number from 2 to 64", read_ranks};
+static const struct value_type group_size_type = {"N", "a number from 2 to 64", read_ranks};
 
 static void perform_in_private_store(struct drill *drill)
 {
     /* Signals are caught first, so that none can come between making the folder and removing it. */
     if (drill_check(drill, supervisor_begin()) &&
-        drill_check(drill, site_open(drill, parent_folder)))
+        drill_check(drill, site_open(drill, parent_folder)) && offsite_open(drill))
         drill_perform(drill);
+    offsite_close(drill);
     site_close(drill);
 }
 
@@ -72,12 +74,25 @@ static int write_reports(struct drill *drill, FILE *junit)
     return fclose(junit) != 0 || failed ? fail_errno("cannot write %s", options.junit) : status;
 }
 
-static int run_drill(char **argv)
+static const char *conflict_among_options(void)
 {
     if (options.kills == 0)
-        return usage_error(&drill_command, "--kills must be at least 1");
+        return "--kills must be at least 1";
     if (options.show && options.json)
-        return usage_error(&drill_command, "--show and --json both need standard output");
+        return "--show and --json both need standard output";
+    if (options.kinds & KIND_BIT(KIND_LOSE_STORE) && !options.replica)
+        return "--fault lose-store needs --replica";
+    if (options.kinds & KIND_BIT(KIND_STOP) && !options.standby)
+        return "--fault stop needs --standby";
+    if (options.kinds & KIND_BIT(KIND_KILL_RESTORE) && options.standby)
+        return "--fault kill-restore cannot go with --standby, where a kill strikes takeovers";
+    return NULL;
+}
+
+static int run_drill(char **argv)
+{
+    if (conflict_among_options())
+        return usage_error(&drill_command, conflict_among_options());
     struct settings settings;
     int status = settings_read(&settings);
     if (status)
@@ -114,10 +129,15 @@ const struct command drill_command = {
             {"kills", &count_type, &options.kills, "deliver N faults (default: 10)"},
             {"seed", &count_type, &options.seed, "seed for their kinds and moments (default: 1)"},
             {"fault", &kind_type, &options.kinds,
-             "kill, kill-commit, kill-restore, device-error or hang;\n"
-             "may be repeated (default: all that can reach the program)"},
-            {"ranks", &ranks_type, &options.ranks,
+             "kill, stop, lose-store, kill-commit, kill-restore,\n"
+             "device-error or hang; "
+             "may be repeated\n"
+             "(default: all that can reach the program)"},
+            {"ranks", &group_size_type, &options.ranks,
              "run N copies as a group, and strike one of them at a time"},
+            {"standby", &switch_type, &options.standby, "keep a standby, which must take over"},
+            {"replica", &url_type, &options.replica,
+             "push to a new prefix below URL, and also delete the store"},
             EVERY_OPTION(&options.every),
             {"size", &size_type, &options.size, "the size of the temporary store"},
             {"folder", &path_type, &parent_folder,

@@ -1,10 +1,14 @@
 #include "tools/ckptctl/drill/attempt.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "base/util.h"
 #include "tools/ckptctl/drill/instance.h"
+#include "tools/ckptctl/drill/offsite.h"
 #include "tools/ckptctl/drill/show.h"
 #include "tools/ckptctl/drill/strike.h"
+#include "tools/ckptctl/drill/takeover.h"
 
 #define POLL_NS NS_PER_MS
 #define DYING_NS (10 * NS_PER_S) /* for a victim whose peers were the first to fail */
@@ -13,20 +17,21 @@
 struct running {
     struct drill *drill;
     struct attempt *attempt;
-    struct strike *strike; /* or NULL */
-    size_t shown;          /* bytes of the first rank's output */
-    bool has_failed;       /* a rank has */
-    bool unprovoked;       /* and that was before the fault could be the reason */
+    struct strike *strike;     /* or NULL */
+    struct takeover *takeover; /* NULL unless the fault waits for standbys */
+    size_t shown;              /* bytes of the first rank's output */
+    bool has_failed;           /* a rank has */
+    bool unprovoked;           /* and that was before the fault could be the reason */
 };
 
-static int start(struct drill *drill, const struct plan *plan, struct attempt *attempt)
+static void start(struct drill *drill, const struct plan *plan, struct attempt *attempt)
 {
     int status = instances_set_meeting_place(drill);
     for (unsigned rank = 0; !status && rank < drill->ranks; rank++) {
         watch_begin(&attempt->instances[rank].watch, drill->stores[rank]);
-        status = instance_start(drill, rank, plan, &attempt->instances[rank]);
+        status = instance_start(drill, rank, plan, false, &attempt->instances[rank]);
     }
-    return status;
+    drill_check(drill, status);
 }
 
 /* False: all pipes are empty. */
@@ -91,22 +96,35 @@ static void check_progress(struct drill *drill, const struct attempt *attempt)
     }
 }
 
+/* Returns when to look again, at the latest. */
+static uint64_t pursue_fault(struct running *run)
+{
+    if (run->takeover && run->has_failed)
+        takeover_release_writers(run->takeover);
+    else if (run->takeover)
+        takeover_prepare(run->takeover);
+    strike_pursue(run->strike, !run->takeover || run->takeover->is_ready);
+    return strike_next_look(run->strike);
+}
+
 static void follow(struct running *run)
 {
     struct drill *drill = run->drill;
-    while (!drill->failure.cause && take_roll(run)) {
+    while (!drill->failure.cause && take_roll(run) && clock_now() < time_to_end_the_rest(run)) {
         poll_stores(run->attempt);
-        uint64_t now = clock_now(), wake_at = min_u64(now + POLL_NS, time_to_end_the_rest(run));
-        if (now >= wake_at)
-            return;
-        if (run->strike)
-            strike_pursue(run->strike);
-        if (run->strike)
-            wake_at = min_u64(wake_at, max_u64(now, strike_next_look(run->strike)));
+        uint64_t wake_at =
+            min_u64(run->strike ? pursue_fault(run) : NEVER, time_to_end_the_rest(run));
         check_progress(drill, run->attempt);
-        drill_wait(drill, run->attempt->instances[0].pipes, wake_at - now);
+        uint64_t pause = wake_at - min_u64(wake_at, clock_now());
+        drill_wait(drill, run->attempt->instances[0].pipes, min_u64(pause, POLL_NS));
         collect(run);
     }
+}
+
+static bool standbys_are_next(const struct running *run)
+{
+    return run->takeover && run->takeover->is_ready && plan_ends_in_takeover(run->strike->plan) &&
+           run->has_failed && !run->drill->failure.cause;
 }
 
 static void end_all(struct running *run)
@@ -114,11 +132,19 @@ static void end_all(struct running *run)
     struct attempt *attempt = run->attempt;
     if (!run->has_failed)
         attempt->ended_at = clock_now();
-    for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        attempt->instances[rank].swept = !instance_ended(&attempt->instances[rank]);
     for (unsigned rank = 0; rank < attempt->ranks; rank++) {
-        process_end_all(&attempt->instances[rank].process, 0);
-        instance_ended(&attempt->instances[rank]);
+        attempt->instances[rank].swept = !instance_ended(&attempt->instances[rank]);
+        process_signal(&attempt->instances[rank].life.process, SIGKILL);
+    }
+    if (!standbys_are_next(run))
+        takeover_cancel(run->drill);
+    for (unsigned rank = 0; rank < attempt->ranks; rank++) {
+        struct instance *instance = &attempt->instances[rank];
+        if (run->drill->standbys)
+            life_end(&instance->life);
+        else
+            process_end_all(&instance->life.process, 0);
+        instance_ended(instance);
     }
     while (collect(run) && !run->drill->failure.cause)
         continue;
@@ -132,23 +158,37 @@ static void judge_strike(const struct running *run)
     bool was_struck =
         strike->victim == &attempt->instances[attempt->first_to_fail] || !run->unprovoked;
     attempt->fired = was_struck && strike_has_landed(strike) && strike_was_fatal(strike);
+    attempt->early = attempt->fired && run->takeover && !run->takeover->is_ready;
     attempt->carried_on = strike->carried_on;
     attempt->ended_at = min_u64(attempt->ended_at, strike->sent_at);
+    if (strike_was_defied(strike) && !run->drill->failure.cause) {
+        drill_fail(run->drill, "not-fenced", "the writer sealed an epoch after it was stopped");
+        drill_blame(run->drill, strike->plan->rank);
+    }
 }
 
-bool attempt_run(struct drill *drill, const struct plan *plan, struct attempt *attempt)
+bool attempt_run(struct drill *drill, const struct plan *plan, const struct plan *next_plan,
+                 struct attempt *attempt)
 {
-    *attempt = (struct attempt){.instances = instances_make(drill), .began_at = clock_now()};
-    if (!attempt->instances)
+    *attempt = (struct attempt){.began_at = clock_now()};
+    if (drill->standbys)
+        takeover_promote(drill, attempt);
+    else if ((attempt->instances = instances_make(drill)))
+        start(drill, plan, attempt);
+    else
         return false;
     attempt->ranks = drill->ranks;
+
     struct strike strike;
-    struct running run = {.drill = drill, .attempt = attempt, .strike = plan ? &strike : NULL};
+    struct takeover takeover = {drill, attempt, plan, .next_plan = next_plan};
+    struct running run = {drill, attempt, plan ? &strike : NULL,
+                          .takeover = plan && plan->standby ? &takeover : NULL};
     if (plan)
-        strike_begin(&strike, drill, plan, attempt->instances);
-    if (drill_check(drill, start(drill, plan, attempt)))
+        strike_begin(&strike, drill, plan, attempt);
+    if (!drill->failure.cause && offsite_start_pushing(drill))
         follow(&run);
     end_all(&run);
+    offsite_stop_pushing(drill);
     if (plan)
         judge_strike(&run);
     return !drill->failure.cause;

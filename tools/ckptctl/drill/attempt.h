@@ -4,8 +4,13 @@
 
 #include "tools/ckptctl/drill/drill.h"
 
-/* Returns when nothing of the program is left. `plan` may be NULL. False: the drill has failed. */
-bool attempt_run(struct drill *drill, const struct plan *plan, struct attempt *attempt);
+/*
+ * Starts the program, or promotes the standbys that the last attempt left. Returns when nothing is
+ * left of it but new standbys, which will meet `next_plan`. Either plan may be NULL. False: the
+ * drill has failed.
+ */
+bool attempt_run(struct drill *drill, const struct plan *plan, const struct plan *next_plan,
+                 struct attempt *attempt);
 
 /* Whether every rank reached its end and exited with 0. */
 bool attempt_finished(const struct attempt *attempt);

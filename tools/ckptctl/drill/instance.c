@@ -22,7 +22,7 @@ struct instance *instances_make(struct drill *drill)
     if (!instances)
         drill_check(drill, fail_memory());
     for (unsigned rank = 0; instances && rank < drill->ranks; rank++)
-        instances[rank] = (struct instance){.process.ended = true, .pipes = {-1, -1}};
+        instances[rank] = (struct instance){.life.process.ended = true, .pipes = {-1, -1}};
     return instances;
 }
 
@@ -33,6 +33,7 @@ void instances_free(const struct drill *drill, struct instance *instances)
         for (int i = 0; i < 2; i++)
             if (instance->pipes[i] >= 0)
                 close(instance->pipes[i]);
+        life_forget(&instance->life);
         free(instance->output.data);
         free(instance->errors.data);
     }
@@ -75,7 +76,7 @@ int instances_set_meeting_place(const struct drill *drill)
     return status ? status : set_number("WORLD_SIZE", "LOCAL_WORLD_SIZE", drill->ranks);
 }
 
-static int start_with_pipes(struct instance *instance, char **argv)
+static int start_with_pipes(const struct drill *drill, bool stands_by, struct instance *instance)
 {
     int streams[3] = {open("/dev/null", O_RDONLY | O_CLOEXEC), -1, -1};
     int status = streams[0] < 0 ? fail_errno("cannot open /dev/null") : CONCORDIA_OK;
@@ -86,11 +87,12 @@ static int start_with_pipes(struct instance *instance, char **argv)
         instance->pipes[i] = ends[0];
         streams[1 + i] = ends[1];
     }
-    struct process process;
+    struct life life = {0};
     if (!status)
-        status = process_start(&process, argv, streams);
+        status = drill->options->standby ? life_start(&life, drill->argv, streams, stands_by)
+                                         : process_start(&life.process, drill->argv, streams);
     if (!status)
-        instance->process = process;
+        instance->life = life;
     for (int i = 0; i < 3; i++)
         if (streams[i] >= 0)
             close(streams[i]);
@@ -98,7 +100,7 @@ static int start_with_pipes(struct instance *instance, char **argv)
 }
 
 int instance_start(const struct drill *drill, unsigned rank, const struct plan *plan,
-                   struct instance *instance)
+                   bool stands_by, struct instance *instance)
 {
     char fault[64];
     bool injected = plan && plan->rank == rank && kind_is_injected(plan->kind);
@@ -112,7 +114,7 @@ int instance_start(const struct drill *drill, unsigned rank, const struct plan *
     if (!status && hasten)
         status = environment_set("CONCORDIA_WATCHDOG_MS", HANG_WATCHDOG_MS);
     if (!status)
-        status = start_with_pipes(instance, drill->argv);
+        status = start_with_pipes(drill, stands_by, instance);
     if (hasten)
         environment_set("CONCORDIA_WATCHDOG_MS", NULL);
     return status;
@@ -163,15 +165,15 @@ void instance_poll(struct instance *instance, bool is_rank)
 
 bool instance_ended(struct instance *instance)
 {
-    if (!instance->ended_at && process_ended(&instance->process))
+    if (!instance->ended_at && process_ended(&instance->life.process))
         instance->ended_at = clock_now();
     return instance->ended_at != 0;
 }
 
 bool instance_finished(const struct instance *instance)
 {
-    return instance->process.id && instance->process.ended &&
-           process_exit_code(&instance->process) == 0;
+    return instance->life.process.id && instance->life.process.ended &&
+           process_exit_code(&instance->life.process) == 0;
 }
 
 bool instance_took_up_work(const struct instance *instance)
@@ -184,6 +186,8 @@ bool instance_took_up_work(const struct instance *instance)
 enum phase instance_phase(const struct instance *instance, const struct instance *whole)
 {
     const uint64_t *counters = instance->watch.counters;
+    if (!instance->watch.opened && instance->promoted)
+        return PHASE_TAKEOVER;
     if (!instance->watch.opened)
         return instance->locked_at ? PHASE_AGREEMENT : PHASE_START_UP;
     if (!counters[COUNTER_COMMITS])

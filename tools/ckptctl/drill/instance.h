@@ -13,7 +13,7 @@ int instances_set_meeting_place(const struct drill *drill);
 
 /* `plan` may be NULL, or strike another rank. */
 int instance_start(const struct drill *drill, unsigned rank, const struct plan *plan,
-                   struct instance *instance);
+                   bool stands_by, struct instance *instance);
 
 /* Reads some of what it has printed. False: there was nothing, or the drill has failed. */
 bool instance_collect(struct drill *drill, struct instance *instance);

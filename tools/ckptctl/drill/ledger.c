@@ -39,12 +39,17 @@ void ledger_add_attempt(struct drill *drill, const struct attempt *attempt, size
         add_instance(drill, &attempt->instances[rank]);
     for (size_t i = first_outcome; i < drill->outcome_count; i++)
         complete(&drill->outcomes[i], attempt);
-    if (first_outcome < drill->outcome_count)
-        drill->outcomes[drill->outcome_count - 1].rolled_back +=
-            attempt_sum(attempt, COUNTER_ROLLED_BACK);
+    if (first_outcome == drill->outcome_count)
+        return;
+    struct outcome *latest = &drill->outcomes[drill->outcome_count - 1];
+    latest->rolled_back += attempt_sum(attempt, COUNTER_ROLLED_BACK);
+    latest->took_over = attempt_least(attempt, COUNTER_TOOK_OVER) &&
+                        (attempt_least(attempt, COUNTER_SEALED) || attempt_finished(attempt));
+    drill->takeovers += latest->took_over;
 }
 
-bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct attempt *attempt)
+bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct attempt *attempt,
+                      bool counts)
 {
     if (!array_reserve(&drill->outcomes, &drill->outcome_capacity, drill->outcome_count + 1,
                        sizeof *drill->outcomes))
@@ -53,7 +58,7 @@ bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct
     struct outcome *outcome = &drill->outcomes[drill->outcome_count++];
     *outcome = (struct outcome){
         .plan = *plan,
-        .number = plan->preparatory ? 0 : ++drill->delivered,
+        .number = counts ? ++drill->delivered : 0,
         .round = drill->rounds,
         .phase = instance_phase(victim, &drill->undisturbed.instances[plan->rank]),
         .step = victim->watch.counters[COUNTER_COMMITTED_STEP],
@@ -61,6 +66,8 @@ bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct
         .carried_on = attempt->carried_on,
         .died_at = attempt->ended_at,
     };
+    if (attempt->early)
+        outcome->plan.standby = STANDBY_NONE;
     if (drill->options->show)
         show_fault(drill, outcome);
     return true;

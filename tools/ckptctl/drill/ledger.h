@@ -8,6 +8,7 @@
 void ledger_add_attempt(struct drill *drill, const struct attempt *attempt, size_t first_outcome);
 
 /* Starts the outcome of a fault that fired in it. */
-bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct attempt *attempt);
+bool ledger_add_fault(struct drill *drill, const struct plan *plan, const struct attempt *attempt,
+                      bool counts);
 
 #endif

@@ -1,3 +1,3 @@
-drill_sources = files('attempt.c', 'failure.c', 'ledger.c', 'instance.c', 'plan.c', 'report_json.c',
-  'report_junit.c', 'report_text.c', 'resumption.c', 'rounds.c', 'show.c', 'site.c', 'strike.c',
-  'verdict.c')
+drill_sources = files('attempt.c', 'failure.c', 'instance.c', 'ledger.c', 'offsite.c', 'plan.c',
+  'report_json.c', 'report_junit.c', 'report_text.c', 'resumption.c', 'rounds.c', 'show.c',
+  'site.c', 'strike.c', 'takeover.c', 'verdict.c')

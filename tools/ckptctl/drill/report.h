@@ -16,7 +16,10 @@ void report_junit(const struct drill *drill, FILE *to);
 /* When a fault struck: "in start-up", "after step 12". */
 struct short_text report_moment(const struct outcome *outcome);
 
-/* The median time from a death to the next seal; 0 if there was none. */
-uint64_t report_median_next_step(const struct drill *drill);
+/* What else there is to say of it: "the standby took over". May be empty. */
+struct short_text report_remark(const struct outcome *outcome);
+
+/* The median time from a death to the next seal, after any fault or takeovers only; 0 if none. */
+uint64_t report_median_next_step(const struct drill *drill, bool takeovers_only);
 
 #endif

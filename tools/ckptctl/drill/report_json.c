@@ -20,8 +20,9 @@ static json_t *ratio(uint64_t amount, uint64_t unit)
 
 static json_t *outcome_json(const struct drill *drill, const struct outcome *outcome)
 {
-    static const char *const phases[PHASE_COUNT] = {"start-up", "agreement", "restore", "step",
-                                                    "exit"};
+    static const char *const phases[PHASE_COUNT] = {"start-up", "takeover", "agreement",
+                                                    "restore",  "step",     "exit"};
+    static const char *const standbys[STANDBY_PLAN_COUNT] = {"none", "ready", "replaced", "killed"};
     json_t *fault = json_object();
     json_object_set_new(fault, "kind", json_text(kind_names[outcome->plan.kind]));
     json_object_set_new(fault, "counted", json_boolean(outcome->number));
@@ -35,6 +36,13 @@ static json_t *outcome_json(const struct drill *drill, const struct outcome *out
         json_object_set_new(fault, "rank", json_count(outcome->plan.rank));
         json_object_set_new(fault, "rolled_back", json_count(outcome->rolled_back));
     }
+    if (drill->options->standby) {
+        json_object_set_new(fault, "standby", json_text(standbys[outcome->plan.standby]));
+        json_object_set_new(fault, "took_over", json_boolean(outcome->took_over));
+    }
+    if (outcome->plan.kind == KIND_LOSE_STORE)
+        json_object_set_new(fault, "replica_epoch",
+                            count_if(outcome->replica_epoch, outcome->replica_epoch));
     if (outcome->plan.kind == KIND_HANG)
         json_object_set_new(fault, "carried_on", json_boolean(outcome->carried_on));
     return fault;
@@ -103,7 +111,10 @@ int report_json(const struct drill *drill)
     json_object_set_new(report, "faults_delivered", json_count(drill->delivered));
     json_object_set_new(report, "faults_missed", json_count(drill->missed));
     json_object_set_new(report, "median_next_step_seconds",
-                        seconds_or_null(report_median_next_step(drill)));
+                        seconds_or_null(report_median_next_step(drill, false)));
+    json_object_set_new(report, "takeovers", json_count(drill->takeovers));
+    json_object_set_new(report, "median_takeover_seconds",
+                        seconds_or_null(report_median_next_step(drill, true)));
     json_object_set_new(report, "logged_bytes_per_step",
                         ratio(logged, drill->totals[COUNTER_SEALED]));
     json_object_set_new(report, "logged_over_payload",

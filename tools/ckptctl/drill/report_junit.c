@@ -40,6 +40,8 @@ static void print_fault(FILE *to, const struct drill *drill, const struct outcom
     if (drill_is_of_group(drill))
         fprintf(to, "rank %u ", outcome->plan.rank);
     fputs(report_moment(outcome).text, to);
+    if (report_remark(outcome).text[0])
+        fprintf(to, "; %s", report_remark(outcome).text);
     if (outcome->resumed)
         fprintf(to, "; resumed from epoch %" PRIu64 "; %s lost", outcome->resumed_epoch,
                 count_text(outcome->steps_lost, "step").text);

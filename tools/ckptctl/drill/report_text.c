@@ -23,6 +23,8 @@ void report_start(const struct drill *drill)
     const char *name = basename(drill->argv[0]);
     fputs("Drilling ", stdout);
     print_plain(stdout, name, strlen(name));
+    if (drill->options->standby)
+        fputs(" and its standby", stdout);
     if (drill_is_of_group(drill))
         printf(" as %u ranks", drill->ranks);
     printf(" with %s, seed %" PRIu64 ".\n", count_text(drill->options->kills, "fault").text,
@@ -44,6 +46,7 @@ void report_undisturbed(const struct drill *drill)
 struct short_text report_moment(const struct outcome *outcome)
 {
     static const char *const moments[PHASE_COUNT] = {[PHASE_START_UP] = "in start-up",
+                                                     [PHASE_TAKEOVER] = "while taking over",
                                                      [PHASE_AGREEMENT] = "in the agreement",
                                                      [PHASE_RESTORE] = "before any commit",
                                                      [PHASE_EXIT] = "on the way out"};
@@ -55,6 +58,24 @@ struct short_text report_moment(const struct outcome *outcome)
     else
         snprintf(moment.text, sizeof moment.text, "%s", moments[outcome->phase]);
     return moment;
+}
+
+struct short_text report_remark(const struct outcome *outcome)
+{
+    const char *hang = outcome->carried_on ? "carried on, then killed" : "", *standby = "";
+    if (outcome->took_over)
+        standby = outcome->plan.standby == STANDBY_REPLACED ? "a second standby took over"
+                                                            : "the standby took over";
+    else if (outcome->plan.standby == STANDBY_KILLED)
+        standby = "the standby was killed too";
+    struct short_text remark;
+    if (outcome->replica_epoch)
+        snprintf(remark.text, sizeof remark.text, "the replica held epoch %" PRIu64,
+                 outcome->replica_epoch);
+    else
+        snprintf(remark.text, sizeof remark.text, "%s%s%s", hang, *hang && *standby ? "; " : "",
+                 standby);
+    return remark;
 }
 
 static struct short_text number_if(bool known, uint64_t number)
@@ -86,6 +107,7 @@ static void print_next_row(struct drill *drill)
     const struct outcome *outcome = &drill->outcomes[drill->outcomes_printed++];
     struct row row = {
         .number = number_if(outcome->number, outcome->number),
+        .remark = report_remark(outcome),
         .rank = number_if(true, outcome->plan.rank),
         .struck = report_moment(outcome),
         .resumed = number_if(outcome->resumed, outcome->resumed_epoch),
@@ -95,8 +117,6 @@ static void print_next_row(struct drill *drill)
             outcome->next_step_ns ? duration_text(outcome->next_step_ns) : number_if(false, 0),
     };
     snprintf(row.fault.text, sizeof row.fault.text, "%s", kind_names[outcome->plan.kind]);
-    if (outcome->carried_on)
-        row.remark = (struct short_text){"carried on, then killed"};
     print_row(drill, &row);
 }
 
@@ -118,14 +138,14 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-uint64_t report_median_next_step(const struct drill *drill)
+uint64_t report_median_next_step(const struct drill *drill, bool takeovers_only)
 {
     uint64_t *times = calloc(drill->outcome_count + 1, sizeof *times);
     if (!times)
         return 0;
     size_t count = 0;
     for (size_t i = 0; i < drill->outcome_count; i++)
-        if (drill->outcomes[i].next_step_ns)
+        if (drill->outcomes[i].next_step_ns && (drill->outcomes[i].took_over || !takeovers_only))
             times[count++] = drill->outcomes[i].next_step_ns;
     qsort(times, count, sizeof *times, compare_times);
     uint64_t median = count ? (times[(count - 1) / 2] + times[count / 2]) / 2 : 0;
@@ -161,9 +181,13 @@ static void print_summary(const struct drill *drill)
         print_field("logged", "%s per step%s, %.2f times the state that changed",
                     size_text(logged / totals[COUNTER_SEALED]).text,
                     drill_is_of_group(drill) ? " and rank" : "", (double)logged / (double)payload);
-    uint64_t median = report_median_next_step(drill);
+    uint64_t median = report_median_next_step(drill, false);
     if (median)
         print_field("time to resume", "%s from death to the next sealed step (median)",
+                    duration_text(median).text);
+    median = report_median_next_step(drill, true);
+    if (median)
+        print_field("takeovers", "%" PRIu64 ", after which that was %s (median)", drill->takeovers,
                     duration_text(median).text);
     if (drill->resumes)
         print_field("restoring", "%s in %s (mean)",
@@ -175,6 +199,14 @@ static void print_summary(const struct drill *drill)
                     totals[COUNTER_LAUNCHES_SKIPPED], totals[COUNTER_LAUNCHES_RUN]);
     print_executor(totals);
     putchar('\n');
+}
+
+static const char *what_was_kept(const struct drill *drill)
+{
+    for (size_t i = 0; i < drill->outcome_count; i++)
+        if (drill->outcomes[i].plan.kind == KIND_LOSE_STORE)
+            return "no step that had reached the replica";
+    return drill_is_of_group(drill) ? "no step that all ranks had sealed" : "no sealed step";
 }
 
 void report_text(struct drill *drill)
@@ -191,8 +223,7 @@ void report_text(struct drill *drill)
     if (!failure->cause) {
         show_styled(STYLE_GOOD, "PASS");
         printf(": after %s the output is identical, and %s was lost.\n",
-               count_text(drill->delivered, "fault").text,
-               drill_is_of_group(drill) ? "no step that all ranks had sealed" : "no sealed step");
+               count_text(drill->delivered, "fault").text, what_was_kept(drill));
         return;
     }
     show_styled(STYLE_BAD, "FAIL");

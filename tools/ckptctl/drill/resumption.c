@@ -24,8 +24,8 @@ void resumption_advance(struct sealed_mark *mark, const struct attempt *attempt)
 {
     const uint64_t *counters = attempt->instances[0].watch.counters;
     struct sealed_mark reached = {counters[COUNTER_SEALED_EPOCH], counters[COUNTER_SEALED_STEP],
-                                  counters[COUNTER_LAUNCHES_SKIPPED] +
-                                      counters[COUNTER_LAUNCHES_RUN]};
+                                  .launches = counters[COUNTER_LAUNCHES_SKIPPED] +
+                                              counters[COUNTER_LAUNCHES_RUN]};
     if (attempt->ranks > 1)
         reached = sealed_by_all(attempt);
     if (reached.epoch > mark->epoch)
@@ -64,11 +64,13 @@ static bool found_the_mark(struct drill *drill, const struct instance *instance,
     bool is_group = drill_is_of_group(drill);
     if (step >= mark->step && epoch >= (is_group ? mark->epoch != 0 : mark->epoch))
         return true;
+    const char *fate = mark->is_replicas ? "in the replica"
+                       : is_group        ? "sealed by every rank"
+                                         : "sealed";
     return drill_fail(drill, "epoch-lost",
                       "epoch %" PRIu64 " (step %" PRIu64 ") was %s, but the next attempt "
                       "found only epoch %" PRIu64 " (step %" PRIu64 ")",
-                      mark->epoch, mark->step, is_group ? "sealed by every rank" : "sealed", epoch,
-                      step);
+                      mark->epoch, mark->step, fate, epoch, step);
 }
 
 bool resumption_is_sound(struct drill *drill, const struct attempt *attempt, unsigned rank,

@@ -8,6 +8,7 @@
 struct sealed_mark {
     uint64_t epoch, step;
     uint64_t launches; /* that an unmodified program had made by then, at least */
+    bool is_replicas;  /* the store was lost, and this is what its replica held */
 };
 
 void resumption_advance(struct sealed_mark *mark, const struct attempt *attempt);

@@ -3,9 +3,11 @@
 #include "tools/ckptctl/drill/attempt.h"
 #include "tools/ckptctl/drill/instance.h"
 #include "tools/ckptctl/drill/ledger.h"
+#include "tools/ckptctl/drill/offsite.h"
 #include "tools/ckptctl/drill/report.h"
 #include "tools/ckptctl/drill/show.h"
 #include "tools/ckptctl/drill/site.h"
+#include "tools/ckptctl/drill/takeover.h"
 #include "tools/ckptctl/drill/verdict.h"
 
 /* A round takes no more faults than leave the program this much room. */
@@ -19,13 +21,18 @@ struct round {
     struct sealed_mark mark;
     bool prepared; /* the last fault was a preparatory kill */
     bool finished;
+    bool has_next_plan;
+    struct plan next_plan; /* with --standby, chosen an attempt ahead */
 };
 
 /* Later attempts find their caches warm, so the newest times are the best guide. */
 static void learn_times(struct planner *planner, const struct instance *instance)
 {
     const uint64_t *counters = instance->watch.counters;
-    if (instance->watch.opened) {
+    if (instance->watch.opened && instance->promoted) {
+        planner->phase_ns[PHASE_TAKEOVER] =
+            counters[COUNTER_OPENED_AT_NS] - instance->watch.began_at;
+    } else if (instance->watch.opened) {
         uint64_t opened_at = counters[COUNTER_OPENED_AT_NS];
         uint64_t locked_at =
             instance->locked_at ? min_u64(instance->locked_at, opened_at) : opened_at;
@@ -42,11 +49,11 @@ static void learn_times(struct planner *planner, const struct instance *instance
         planner->phase_ns[PHASE_EXIT] = instance->ended_at - min_u64(last, instance->ended_at);
 }
 
-static bool run_and_account(struct drill *drill, const struct plan *plan, struct attempt *attempt,
-                            size_t first_outcome)
+static bool run_and_account(struct drill *drill, const struct round *round, const struct plan *plan,
+                            struct attempt *attempt)
 {
-    bool sound = attempt_run(drill, plan, attempt);
-    ledger_add_attempt(drill, attempt, first_outcome);
+    bool sound = attempt_run(drill, plan, round->has_next_plan ? &round->next_plan : NULL, attempt);
+    ledger_add_attempt(drill, attempt, round->first_outcome);
     if (sound)
         learn_times(&drill->planner, &attempt->instances[0]);
     return sound;
@@ -55,16 +62,19 @@ static bool run_and_account(struct drill *drill, const struct plan *plan, struct
 static bool account_for_plan(struct drill *drill, struct round *round, const struct plan *plan,
                              const struct attempt *attempt)
 {
-    drill->missed += !attempt->fired;
-    if (!planner_learn(&drill->planner, plan, attempt->fired))
-        return drill_fail(drill, "undeliverable",
-                          "cannot deliver a %s fault: time after time, the program finished first",
-                          kind_names[plan->kind]);
+    bool as_planned = attempt->fired && !attempt->early;
+    drill->missed += !as_planned;
+    if (!planner_learn(&drill->planner, plan, as_planned))
+        return drill_fail(drill, "undeliverable", "cannot deliver a %s fault: time after time, %s",
+                          kind_names[plan->kind],
+                          attempt->early ? "it came before the standby"
+                                         : "the program finished first");
     if (!attempt->fired)
         return true;
+    bool counts = as_planned && !plan->preparatory;
     round->prepared = plan->preparatory;
-    round->faults_left -= !plan->preparatory;
-    return ledger_add_fault(drill, plan, attempt);
+    round->faults_left -= counts;
+    return ledger_add_fault(drill, plan, attempt, counts);
 }
 
 static void advance_mark(struct drill *drill, struct round *round, const struct attempt *attempt)
@@ -78,7 +88,7 @@ static void advance_mark(struct drill *drill, struct round *round, const struct 
 }
 
 /* False: the round has had its faults, or the program has no step left for one. */
-static bool plan_fault(struct drill *drill, const struct round *round, struct plan *plan)
+static bool plan_fault(struct drill *drill, struct round *round, struct plan *plan)
 {
     uint64_t epochs = attempt_least(&drill->undisturbed, COUNTER_SEALED_EPOCH);
     struct position position = {
@@ -87,24 +97,33 @@ static bool plan_fault(struct drill *drill, const struct round *round, struct pl
         .store_empty = round->mark.epoch == 0,
         .must_leave_epoch = drill->resumes == 0,
     };
-    if (!position.faults_left || (!position.commits_left && !round->prepared))
+    struct planner *planner = &drill->planner;
+    bool has_room = position.commits_left >= planner_fewest_commits(planner) || round->prepared;
+    if (round->has_next_plan)
+        *plan = round->next_plan;
+    else if (position.faults_left && has_room && !drill->standbys)
+        *plan = planner_choose(planner, position);
+    else
         return false;
-    *plan = planner_choose(&drill->planner, position);
+    round->has_next_plan = plan_ends_in_takeover(plan) &&
+                           planner_look_ahead(planner, position, plan, &round->next_plan);
     return true;
 }
 
 static bool play_attempt(struct drill *drill, struct round *round)
 {
-    struct plan plan;
+    struct plan plan = {0};
     struct attempt attempt;
     bool planned = plan_fault(drill, round, &plan);
-    bool sound = run_and_account(drill, planned ? &plan : NULL, &attempt, round->first_outcome);
+    bool sound = run_and_account(drill, round, planned ? &plan : NULL, &attempt);
     sound = sound && verdict_on_attempt(drill, &attempt, &round->mark) &&
             (!planned || account_for_plan(drill, round, &plan, &attempt));
     if (sound)
         advance_mark(drill, round, &attempt);
     else
         verdict_quote_errors(drill, &attempt);
+    if (sound && attempt.fired && plan.kind == KIND_LOSE_STORE)
+        sound = offsite_lose_stores(drill, &round->mark);
     round->finished = attempt_finished(&attempt);
     instances_free(drill, attempt.instances);
     return sound;
@@ -112,7 +131,7 @@ static bool play_attempt(struct drill *drill, struct round *round)
 
 static bool play_round(struct drill *drill)
 {
-    if (!drill_check(drill, site_clear(drill)))
+    if (!drill_check(drill, site_clear(drill)) || !offsite_clear(drill))
         return false;
     uint64_t room = attempt_least(&drill->undisturbed, COUNTER_SEALED) / COMMITS_PER_FAULT;
     struct round round = {
@@ -128,7 +147,7 @@ static bool play_round(struct drill *drill)
             return false;
         report_progress(drill, round.finished);
     }
-    return true;
+    return offsite_is_readable(drill);
 }
 
 static bool used_device(const struct drill *drill)
@@ -148,6 +167,9 @@ static void identify_device(struct drill *drill)
 static bool choose_kinds(struct drill *drill)
 {
     unsigned possible = KIND_BIT(KIND_COUNT) - 1, asked = drill->options->kinds;
+    possible &= ~KIND_BIT(drill->options->standby ? KIND_KILL_RESTORE : KIND_STOP);
+    if (!drill->options->replica)
+        possible &= ~KIND_BIT(KIND_LOSE_STORE);
     if (!drill->totals[COUNTER_RESIDENT_COMMITS])
         possible &= ~KIND_BIT(KIND_HANG);
     if (!used_device(drill))
@@ -169,13 +191,14 @@ void drill_perform(struct drill *drill)
     const struct drill_options *options = drill->options;
     drill->planner = (struct planner){.random = options->seed,
                                       .ranks = drill->ranks,
+                                      .has_standby = options->standby,
                                       .evenly = options->show,
                                       .pieces = FIRST_GUESS_AT_PIECES};
     report_start(drill);
     if (options->show)
         show_heading("Undisturbed");
-    bool sound =
-        run_and_account(drill, NULL, &drill->undisturbed, 0) && verdict_on_undisturbed(drill);
+    bool sound = run_and_account(drill, &(struct round){0}, NULL, &drill->undisturbed) &&
+                 verdict_on_undisturbed(drill);
     identify_device(drill);
     if (!sound) {
         verdict_quote_errors(drill, &drill->undisturbed);
@@ -185,6 +208,10 @@ void drill_perform(struct drill *drill)
     sound = choose_kinds(drill);
     while (sound && drill->delivered < options->kills)
         sound = play_round(drill);
+    takeover_cancel(drill);
+    if (sound && options->standby && !drill->takeovers)
+        drill_fail(drill, "no-takeover",
+                   "no fault left a standby to take over, so the drill has shown nothing");
     if (sound && !drill->resumes)
         drill_fail(drill, "never-resumed",
                    "no fault left a sealed epoch to resume from, so the drill has shown nothing");

@@ -91,8 +91,10 @@ void show_output(const char *text, size_t length)
 
 void show_fault(const struct drill *drill, const struct outcome *outcome)
 {
-    static const char *const events[KIND_COUNT] = {"SIGKILL", "SIGKILL during a commit", "SIGKILL",
-                                                   "device error", "hung executor"};
+    static const char *const events[KIND_COUNT] = {"SIGKILL",       "SIGKILL during a commit",
+                                                   "SIGKILL",       "device error",
+                                                   "hung executor", "store lost",
+                                                   "SIGSTOP"};
     char mark[160], rank[24] = "";
     if (drill_is_of_group(drill))
         snprintf(rank, sizeof rank, "rank %u: ", outcome->plan.rank);

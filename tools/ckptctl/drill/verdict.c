@@ -60,16 +60,42 @@ static bool is_replayable(struct drill *drill, const struct instance *instance)
            drill_fail(drill, "unreplayable", "the program cannot be replayed: %s", note->why);
 }
 
+static bool can_have_standby(struct drill *drill, const struct instance *instance)
+{
+    return !drill->options->standby || !instance->watch.is_automatic ||
+           drill_fail(drill, "undeliverable",
+                      "a standby serves only programs that use the C API or the Python package, "
+                      "and this one is in automatic mode");
+}
+
+static bool took_over_if_promoted(struct drill *drill, const struct instance *instance)
+{
+    return !instance->promoted || !instance_took_up_work(instance) ||
+           instance->watch.counters[COUNTER_TOOK_OVER] ||
+           drill_fail(
+               drill, "no-takeover",
+               "the standby did not take over the store that it followed, but opened one anew");
+}
+
+/* With standbys about, the drill ends the writer as `run` does, and that has to be enough. */
+static bool has_let_go(struct drill *drill, const struct instance *instance)
+{
+    return !drill->standbys || !instance->watch.writer_alive ||
+           drill_fail(drill, "not-fenced",
+                      "the writer was killed, but something of it still holds the store");
+}
+
 static bool fail_of_itself(struct drill *drill, const struct attempt *attempt, const char *remark)
 {
     drill_fail(drill, "program-failed", "the program %s, %s",
-               process_fate(&attempt->instances[attempt->first_to_fail].process).text, remark);
+               process_fate(&attempt->instances[attempt->first_to_fail].life.process).text, remark);
     return drill_blame(drill, attempt->first_to_fail);
 }
 
 static bool can_be_drilled(struct drill *drill, const struct instance *instance)
 {
-    if (!store_is_sound(drill, instance->watch.store) || !is_replayable(drill, instance))
+    if (!store_is_sound(drill, instance->watch.store) || !can_have_standby(drill, instance) ||
+        !is_replayable(drill, instance))
         return false;
     if (!instance->watch.counters[COUNTER_SEALED])
         return drill_fail(drill, "never-committed",
@@ -132,11 +158,13 @@ static bool ended_well(struct drill *drill, const struct instance *instance,
 bool verdict_on_attempt(struct drill *drill, const struct attempt *attempt,
                         const struct sealed_mark *mark)
 {
-    for (unsigned rank = 0; rank < attempt->ranks; rank++)
-        if (!is_replayable(drill, &attempt->instances[rank]) ||
-            !resumption_is_sound(drill, attempt, rank, mark) ||
-            !had_room(drill, &attempt->instances[rank]))
+    for (unsigned rank = 0; rank < attempt->ranks; rank++) {
+        const struct instance *instance = &attempt->instances[rank];
+        if (!is_replayable(drill, instance) || !resumption_is_sound(drill, attempt, rank, mark) ||
+            !took_over_if_promoted(drill, instance) || !had_room(drill, instance) ||
+            !has_let_go(drill, instance))
             return drill_blame(drill, rank);
+    }
     if (!resumption_is_unanimous(drill, attempt))
         return false;
     if (!attempt_finished(attempt))
