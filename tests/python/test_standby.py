@@ -78,6 +78,48 @@ def test_takeovers_leave_the_output_as_it_was(start, run_python, path, source):
         assert run.finish(takeovers=2) == expected.stdout
 
 
+@pytest.mark.parametrize("group", ["None", GATHERING], ids=["alone", "gather"])
+def test_device_memory_follows_the_writer(start, group):
+    pytest.importorskip("gpu")
+    source = f"""
+        sys.path.append({os.path.dirname(__file__)!r})
+        import gpu, numpy
+        gpu.cu.cuInit(0)
+        gpu.cu.cuCtxSetCurrent(gpu.ok(gpu.cu.cuDevicePrimaryCtxRetain(0)))
+        memory = gpu.Memory(numpy.zeros(4096, "u1"))
+        with open_store(group={group}) as store:
+            store.region("r", gpu.CudaArray(memory))
+            if not store.restore().epoch:
+                memory.fill(7, 0)
+                store.commit(1).wait()
+                store.cut()
+                takeovers.fail()
+            say(set(memory.download().tolist()), store.counter("followed_bytes"))
+    """
+    with start(source) as run:
+        assert run.finish(takeovers=1) == "{7} 4096\n"
+
+
+def test_a_gather_that_fails_in_the_takeover_is_shown(start):
+    source = """
+        def gather(mine):
+            if store:
+                raise ConnectionError("the peer has gone")
+            return [mine]
+
+        store = None
+        with open_store(group=concordia.Group(rank=0, size=1, gather=gather)) as store:
+            if not store.restore().epoch:
+                store.commit(1).wait()
+                takeovers.fail()
+            say(store.sealed.step, store.counter("took_over"))
+    """
+    with start(source) as run:
+        assert run.process.wait(takeovers.PATIENCE) == 0
+    assert "ConnectionError: the peer has gone" in run.log.read_text()
+    assert run.output.read_text() == "1 0\n"
+
+
 def test_a_stopped_writer_is_replaced(start, path):
     with start(f"PLAN = {{10: signal.SIGSTOP}}{REGIONS}", heartbeat=2) as run:
         steps = [int(line.split()[0]) for line in run.finish(takeovers=1).splitlines()]

@@ -6,6 +6,7 @@ and ctypes would swallow it and hand C an arbitrary result. It is never raised o
 
 import queue
 import threading
+import traceback
 from collections.abc import Callable
 
 _Question = Callable[[], bytes]
@@ -32,7 +33,12 @@ class _Aside(threading.Thread):
             self._undo()
 
 
-def run(call: Callable[[], None], undo: Callable[[], None] | None = None) -> None:
+def run(
+    call: Callable[[], None],
+    *,
+    undo: Callable[[], None] | None = None,
+    failure_is_fatal: bool = False,
+) -> None:
     """An interruption fails the call's callbacks, and waits for its end. Given `undo` it does not
     wait: the call goes on alone, and `undo` follows it."""
     aside, cause = _Aside(call, undo), None
@@ -43,6 +49,8 @@ def run(call: Callable[[], None], undo: Callable[[], None] | None = None) -> Non
                 answer = question()
             except Exception as error:  # noqa: BLE001 - the call fails for it
                 answer, cause = None, cause or error
+                if failure_is_fatal:  # the runtime ends the process before we could raise it
+                    traceback.print_exc()
             aside.answers.put(answer)
     except BaseException:
         aside.is_abandoned = True

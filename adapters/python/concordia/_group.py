@@ -49,14 +49,15 @@ class Member:
     def __init__(self, group: Group) -> None:
         if not isinstance(group, Group):
             raise TypeError(f"the group must be a Group, not {type(group).__name__}")
-        self.gathers = group.gather is not None
         self._group = group
         self.native = _runtime.Group(
             ctypes.sizeof(_runtime.Group),
             rank=group.rank or 0,
             size=group.size or 0,
             timeout_ms=unsigned(math.ceil((group.timeout or 0) * 1000), "timeout in milliseconds"),
-            gather=_runtime.Gather(self._called_back) if self.gathers else _runtime.Gather(),
+            gather=_runtime.Gather()
+            if group.gather is None
+            else _runtime.Gather(self._called_back),
         )
 
     def _called_back(self, _: object, mine: int, everyones: int, length: int) -> int:

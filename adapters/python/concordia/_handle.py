@@ -33,6 +33,7 @@ class Handle:
     def __init__(self, member: Member | None) -> None:
         self._pointer = c_void_p()
         self._member = member
+        self._gathers = bool(member and member.native.gather)
         self._stands_by = False
         self._is_waiting = False  # for other ranks, or to take over
         self._pid = os.getpid()
@@ -48,7 +49,7 @@ class Handle:
 
     def open(self, options: _runtime.Options) -> None:
         try:
-            # A standby that cannot follow the store waits here.
+            # A rank waits here for the others, and so does a standby that cannot follow the store.
             if self._member or os.environ.get("CONCORDIA_BOARD"):
                 _aside.run(lambda: self._open(options), undo=lambda: self.close(is_abandoned=True))
             else:
@@ -58,15 +59,15 @@ class Handle:
             raise
 
     def _open(self, options: _runtime.Options) -> None:
-        opened = c_void_p()
+        opened, took_over = c_void_p(), c_uint64()
         try:
             _runtime.open_store(options, opened)
+            if not options.flags & _runtime.OPEN_READ_ONLY:
+                _runtime.counter(opened, b"took_over", took_over)
         finally:
+            self._stands_by = bool(took_over.value)
             self._pointer.value = opened.value
         self._needs_only_cpu = _is_in_shared_memory(options.path)
-        if not options.flags & _runtime.OPEN_READ_ONLY:
-            with contextlib.suppress(InvalidError):  # an interrupted caller has closed it
-                self._stands_by = bool(self.counter(b"took_over"))
 
     def _acquire(self) -> c_void_p:
         # Before the lock, which a thread that the child lacks may hold.
@@ -84,10 +85,6 @@ class Handle:
         if self._stands_by:
             self._take_over()
         return self._acquire()
-
-    def _take_over(self) -> None:
-        with self.without_looking() as store:
-            self.look(lambda: _runtime.sealed(store, _runtime.Point()))
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
@@ -112,11 +109,15 @@ class Handle:
             finally:
                 self._stands_by = False  # an earlier failure would have ended the process
 
+    def _take_over(self) -> None:
+        with self.without_looking() as store:
+            self.look(lambda: _runtime.sealed(store, _runtime.Point()))
+
     def _wait_for_others(self, call: Callable[[], None]) -> None:
         try:
             self._is_waiting = True
-            if self._member and self._member.gathers:
-                _aside.run(call)
+            if self._gathers:
+                _aside.run(call, failure_is_fatal=self._stands_by)
             else:
                 call()
         finally:
@@ -124,7 +125,10 @@ class Handle:
 
     def cut(self, point: _runtime.Point) -> None:
         with self as store:
-            self._wait_for_others(lambda: _runtime.cut(store, point))
+            if self._gathers:
+                self._wait_for_others(lambda: _runtime.cut(store, point))
+            else:
+                _runtime.cut(store, point)
 
     def counter(self, name: bytes) -> int:
         value = c_uint64()
