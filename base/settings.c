@@ -94,6 +94,14 @@ static bool read_budget(const char *text, void *field)
     return parse_percentage(text, field);
 }
 
+static bool read_nccl_ms(const char *text, void *field)
+{
+    uint64_t *ms = field;
+    *ms = NCCL_MS_OFF;
+    return strcasecmp(text, "off") == 0 ||
+           (parse_count(text, ms) && *ms >= 1 && *ms <= UINT64_C(24) * LONGEST_MS);
+}
+
 static bool read_fault(const char *text, void *field)
 {
     static const char *const kinds[] = {"kill-commit", "kill-restore", "device-error", "hang"};
@@ -138,6 +146,7 @@ static const struct variable {
     {PREFIX "OVERWRITE", FIELD(overwrite), read_path, "a path"},
     {PREFIX "GROUP_MS", FIELD(group_ms), read_ms, MS_WANTED},
     {PREFIX "BOARD", FIELD(board), read_path, "a path"},
+    {PREFIX "NCCL_MS", FIELD(nccl_ms), read_nccl_ms, "milliseconds, from 1 to 86400000, or off"},
     {PREFIX "FAULT", FIELD(fault), read_fault,
      "kill-commit@N, kill-restore@N, device-error@N or hang@N[:MS]"},
 };

@@ -38,6 +38,8 @@ struct fault {
     uint64_t hang_ms;
 };
 
+#define NCCL_MS_OFF UINT64_MAX
+
 struct settings {
     const char *store;             /* CONCORDIA_STORE, or NULL */
     uint64_t size;                 /* CONCORDIA_SIZE, or 0 */
@@ -59,6 +61,7 @@ struct settings {
     const char *overwrite;         /* CONCORDIA_OVERWRITE, or NULL */
     uint64_t group_ms;             /* CONCORDIA_GROUP_MS */
     const char *board;             /* CONCORDIA_BOARD, or NULL */
+    uint64_t nccl_ms;              /* CONCORDIA_NCCL_MS, NCCL_MS_OFF, or 0 */
     struct fault fault;            /* CONCORDIA_FAULT */
 };
 

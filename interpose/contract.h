@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/build_config.h"
+#include "interpose/nccl/abi.h"
 
 #define DRIVER_SONAME "libcuda.so.1"
 
@@ -31,10 +32,22 @@ enum entry {
     typedef CUresult type_##name##suffix##stream parameters;
 #include "interpose/entry_points.def"
 
+/* The same for NCCL: NCCL_ENTRY_Send stands for ncclSend, and nccl_type_Send is its type. */
+enum nccl_entry {
+#define CALL(name, ...) NCCL_ENTRY_##name,
+#include "interpose/nccl/calls.def"
+    NCCL_ENTRY_COUNT
+};
+
+#define CALL(name, rule, parameters, arguments) typedef ncclResult_t nccl_type_##name parameters;
+#include "interpose/nccl/calls.def"
+
 /* The release and the numbering of its entries: two libraries work together if these are equal. */
 static const char interpose_contract[] = CONCORDIA_VERSION
 #define ROW(name, suffix, version, stream, ...) " " #name #suffix #stream
 #include "interpose/entry_points.def"
+#define CALL(name, ...) " nccl" #name
+#include "interpose/nccl/calls.def"
     ;
 
 /*
@@ -49,9 +62,13 @@ struct interpose_preload {
     _Atomic bool program_has_runtime;
     const char *_Atomic stranger_called;     /* a lasting phrase, or NULL */
     bool (*is_stranger)(const char *symbol); /* supposing that the driver has such a function */
+    void *(*nccl_door)(enum nccl_entry entry, void *target); /* or `target`, if it lacks one */
+    _Atomic bool nccl_lacks_doors;
 
-    /* Set by the runtime, and called before each dlclose. */
-    void (*_Atomic before_unload)(void);
+    /* Set by the runtime. */
+    void (*_Atomic before_unload)(void); /* called before each dlclose */
+    void (*_Atomic after_load)(void);    /* and each dlopen and dlsym, which may follow a load */
+    void *(*_Atomic route_nccl)(enum nccl_entry entry, void *target); /* as interpose_router */
 };
 
 /* Returns NULL, and does nothing, unless `contract` is this library's own. May be repeated. */

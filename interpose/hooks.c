@@ -17,6 +17,7 @@
 #include "interpose/memory/memory.h"
 #include "interpose/memory/referents.h"
 #include "interpose/memory/reservations.h"
+#include "interpose/nccl/wrappers.h"
 #include "interpose/plan.h"
 #include "interpose/replay/rules.h"
 #include "interpose/streams.h"
@@ -96,6 +97,7 @@ interpose_router *concordia_interpose_attach(const char *contract,
         witness_introduce();
         hooked_process = process_id();
         parking_announce();
+        nccl_attach(preload);
     }
     return route;
 }

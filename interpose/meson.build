@@ -1,11 +1,13 @@
 # What the hooks do: part of libconcordia.so.0.
 interpose_sources = files(
-  'attachment.c', 'bindings.c', 'contexts.c', 'entry_points_check.c', 'hooks.c', 'imports.c',
-  'pause.c', 'plan.c', 'seen.c', 'strangers.c', 'streams.c', 'trace.c', 'turnstile.c', 'witness.c',
+  'attachment.c', 'bindings.c', 'contexts.c', 'dynamic.c', 'entry_points_check.c', 'hooks.c',
+  'imports.c', 'objects.c', 'pause.c', 'plan.c', 'seen.c', 'strangers.c', 'streams.c', 'trace.c',
+  'turnstile.c', 'witness.c',
   'automatic/automatic.c', 'automatic/mirror.c', 'automatic/slots.c')
 subdir('code')
 subdir('graphs')
 subdir('memory')
+subdir('nccl')
 subdir('replay')
 subdir('image')
 subdir('ptx')

@@ -164,3 +164,8 @@ void pause_stop_listening(struct checkpoint *checkpoint)
         }
     pthread_mutex_unlock(&lock);
 }
+
+bool pause_is_wanted(void)
+{
+    return current.wanted;
+}

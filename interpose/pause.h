@@ -3,10 +3,15 @@
 #ifndef INTERPOSE_PAUSE_H
 #define INTERPOSE_PAUSE_H
 
+#include <stdbool.h>
+
 struct checkpoint;
 
 /* From a writer's opening until just before it is closed. Others are ignored. */
 void pause_listen(struct checkpoint *checkpoint);
 void pause_stop_listening(struct checkpoint *checkpoint);
+
+/* Whether the program is being held, or about to be. Takes no lock. */
+bool pause_is_wanted(void);
 
 #endif

@@ -2,8 +2,10 @@
 
 #include <pthread.h>
 
+#include "ckpt/checkpoint.h"
 #include "interpose/automatic/automatic.h"
 #include "interpose/memory/allocations.h"
+#include "interpose/nccl/stores.h"
 #include "interpose/pause.h"
 #include "interpose/strangers.h"
 #include "interpose/trace.h"
@@ -22,9 +24,21 @@ static bool covers(CUdeviceptr address, uint64_t bytes)
     return context && allocations_cover(context, address, bytes);
 }
 
+void witness_follow(struct checkpoint *checkpoint)
+{
+    pause_listen(checkpoint);
+    nccl_stores_add(checkpoint->store);
+}
+
+void witness_stop_following(struct checkpoint *checkpoint)
+{
+    nccl_stores_remove(checkpoint->store);
+    pause_stop_listening(checkpoint);
+}
+
 static const struct witness hooks = {.store_will_open = automatic_stand_down,
-                                     .store_opened = pause_listen,
-                                     .store_will_close = pause_stop_listening,
+                                     .store_opened = witness_follow,
+                                     .store_will_close = witness_stop_following,
                                      .claim = trace_claim,
                                      .release = trace_release,
                                      .take = take,

@@ -73,6 +73,8 @@ static int set_up(struct executor *executor)
     struct context_visit visit;
     int status = settings_read(&executor->settings);
     if (!status)
+        status = executor_check_drain(NULL);
+    if (!status)
         status = executor_enter(executor, &visit);
     if (status)
         return status;
@@ -100,7 +102,7 @@ static void release_device(struct executor *executor)
     pthread_mutex_lock(&executor->lock);
     bool gone = !executor->control || executor_dismiss(executor, EXIT_SWAPPED) == CONCORDIA_OK;
     pthread_mutex_unlock(&executor->lock);
-    if (gone) {
+    if (gone && parking_may_drain()) {
         executor_unload(executor, false);
         device_release(executor, executor->hash_key);
         pinned_release(executor, &executor->control_memory);

@@ -66,7 +66,10 @@ int executor_enter(const struct executor *executor, struct context_visit *visit)
 /* The watchdog gave up on a launch that is still there. Calls that wait for it would hang. */
 bool executor_is_stuck(const struct executor *executor);
 
-/* parking_begin, unless the executor is stuck. */
+/* Fails if a call that waits for every kernel might never return. */
+int executor_check_drain(const struct executor *executor);
+
+/* parking_begin, unless that fails. */
 int executor_park(const struct executor *executor);
 
 /* With `lock`, in the context: launches the kernel if it should be there. True: it is running. */

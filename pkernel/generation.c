@@ -126,7 +126,9 @@ static int install(struct executor *executor, const struct handler_set *handlers
     int status = executor_compile(handlers, executor->capability, &image);
     if (status)
         return status;
-    status = executor_enter(executor, &visit);
+    status = executor_check_drain(NULL);
+    if (!status)
+        status = executor_enter(executor, &visit);
     if (!status) {
         status = change_over(executor, &image);
         driver_leave(&visit);

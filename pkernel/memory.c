@@ -8,6 +8,12 @@
 #include "base/util.h"
 #include "pkernel/executor.h"
 
+/* Leaves this thread's message alone, which may be that of the failure being cleaned up. */
+static bool may_release(const struct executor *executor)
+{
+    return !executor_is_stuck(executor) && parking_may_drain();
+}
+
 int device_allocate(struct executor *executor, size_t bytes, CUdeviceptr *address)
 {
     int status = executor_park(executor);
@@ -20,7 +26,7 @@ int device_allocate(struct executor *executor, size_t bytes, CUdeviceptr *addres
 
 void device_release(struct executor *executor, CUdeviceptr address)
 {
-    if (!address || executor_is_stuck(executor))
+    if (!address || !may_release(executor))
         return;
     parking_begin();
     cu.MemFree(address);
@@ -48,7 +54,7 @@ int pinned_register(struct executor *executor, void *host, size_t bytes, struct 
 
 bool pinned_unregister(struct executor *executor, const struct pinned *pinned)
 {
-    if (executor_is_stuck(executor))
+    if (!may_release(executor))
         return false;
     parking_begin();
     CUresult result = cu.MemHostUnregister(pinned->host);

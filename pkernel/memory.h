@@ -15,7 +15,7 @@ struct pinned {
     size_t bytes;
 };
 
-/* Releasing leaks instead where a stuck executor would make it wait. Zero is ignored. */
+/* Releasing leaks instead where it might wait for ever. Zero is ignored. */
 int device_allocate(struct executor *executor, size_t bytes, CUdeviceptr *address);
 void device_release(struct executor *executor, CUdeviceptr address);
 

@@ -10,6 +10,7 @@ static struct parking_spot *spots;
 static unsigned parks;
 
 static atomic_bool announced, forbidden;
+static bool (*_Atomic guard)(void);
 static _Atomic uint64_t module_loads, modules_rewritten;
 
 /* A child has none of the parent's executors, nor the threads that were parking them. */
@@ -18,6 +19,7 @@ static void reset_in_child(void)
     pthread_mutex_init(&lock, NULL);
     spots = NULL;
     parks = 0;
+    guard = NULL;
 }
 
 static void follow_forks(void)
@@ -98,6 +100,19 @@ void parking_forbid_residence(void)
 bool parking_is_forbidden(void)
 {
     return forbidden;
+}
+
+void parking_guard_drains(bool (*may_drain)(void))
+{
+    take_lock(); /* so that forks are followed */
+    guard = may_drain;
+    pthread_mutex_unlock(&lock);
+}
+
+bool parking_may_drain(void)
+{
+    bool (*may_drain)(void) = guard;
+    return !may_drain || may_drain();
 }
 
 void parking_count_module_load(void)

@@ -18,6 +18,13 @@ void parking_announce(void);
 /* Parks for good: a cooperative grid may need every SM at any time from now on. */
 void parking_forbid_residence(void);
 
+/*
+ * A kernel of the program's may be waiting for another process, which waits for this thread. So the
+ * runtime asks before a call of its own that waits for every kernel. The guard may take its time.
+ */
+void parking_guard_drains(bool (*may_drain)(void));
+bool parking_may_drain(void);
+
 /* These feed the module_loads and modules_rewritten counters. */
 void parking_count_module_load(void);
 void parking_count_module_rewritten(void);

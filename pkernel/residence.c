@@ -32,12 +32,22 @@ static int fail_stuck(void)
     return fail(CONCORDIA_BUSY, "the resident executor is stuck, and the driver would wait for it");
 }
 
-int executor_park(const struct executor *executor)
+int executor_check_drain(const struct executor *executor)
 {
     if (executor_is_stuck(executor))
         return fail_stuck();
-    parking_begin();
+    if (!parking_may_drain())
+        return fail(CONCORDIA_BUSY,
+                    "an NCCL operation is waiting for a peer, and the driver would wait for it");
     return CONCORDIA_OK;
+}
+
+int executor_park(const struct executor *executor)
+{
+    int status = executor_check_drain(executor);
+    if (!status)
+        parking_begin();
+    return status;
 }
 
 static bool may_stay(const struct executor *executor)

@@ -67,7 +67,13 @@
     X(CUT_STEP, "cut_step", "that step")                                                           \
     X(ROLLED_BACK, "rolled_back", "epochs that it gave up to reach the group's cut")               \
     X(TOOK_OVER, "took_over", "1 if it was a standby")                                             \
-    X(FOLLOWED_BYTES, "followed_bytes", "bytes that it applied to its regions as one")
+    X(FOLLOWED_BYTES, "followed_bytes", "bytes that it applied to its regions as one")             \
+    X(NCCL_COMMUNICATORS, "nccl_communicators", "NCCL communicators that its process holds")       \
+    X(NCCL_ID, "nccl_id", "the largest one's id, which all its ranks share")                       \
+    X(NCCL_RANK, "nccl_rank", "the process's rank in that one")                                    \
+    X(NCCL_RANKS, "nccl_ranks", "and that one's size")                                             \
+    X(NCCL_STARTED, "nccl_started", "collectives, sends and receives queued, outside graphs")      \
+    X(NCCL_COMPLETED, "nccl_completed", "those that the device has finished")
 
 #define OPAQUE_REASON_BYTES 256 /* of the text that says why the last opaque epoch was */
 
@@ -100,6 +106,10 @@ static inline _Bool counter_adds_up(enum counter counter)
     case COUNTER_HISTORY:
     case COUNTER_CUT_EPOCH:
     case COUNTER_CUT_STEP:
+    case COUNTER_NCCL_COMMUNICATORS:
+    case COUNTER_NCCL_ID:
+    case COUNTER_NCCL_RANK:
+    case COUNTER_NCCL_RANKS:
         return 0;
     default:
         return 1;

@@ -11,13 +11,18 @@
 #include "interpose/automatic/pace.h"
 #include "interpose/automatic/slots.h"
 #include "interpose/memory/allocations.h"
-#include "interpose/pause.h"
+#include "interpose/nccl/stores.h"
+#include "interpose/nccl/wrappers.h"
 #include "interpose/replay/replay.h"
 #include "interpose/strangers.h"
 #include "interpose/streams.h"
 #include "interpose/turnstile.h"
+#include "interpose/witness.h"
 #include "jit/compile.h"
 #include "store/inspect.h"
+
+/* For how long a collective may hold up the program, unless commits are to be had at any cost. */
+#define SEEK_NS (250 * NS_PER_MS)
 
 static atomic_bool is_on;
 static struct settings settings;
@@ -124,7 +129,7 @@ static void open_store_for(const struct context *context)
         notice("logging device memory to %s (%s), which a clean exit removes", slot->path,
                size_text(slot->mirror->checkpoint.store->superblock.capacity).text);
     slot->is_ours = true;
-    pause_listen(&slot->mirror->checkpoint);
+    witness_follow(&slot->mirror->checkpoint);
 }
 
 /* Returns the bytes that no store can hold, and names each kind the first time that it is met. */
@@ -162,6 +167,7 @@ static void publish(uint64_t unprotected_bytes)
         store_set(store, COUNTER_AUTO_COMMIT_NS, pace.spent_ns);
         store_set(store, COUNTER_UNPROTECTED_BYTES, unprotected_bytes + mirror->refused_bytes);
     }
+    nccl_stores_publish();
 }
 
 /* Every context gets the same step. */
@@ -212,17 +218,45 @@ static bool compiler_is_ready(void)
     return is_ready;
 }
 
-void automatic_consider_boundary(void)
+/* False: a boundary is wanted, but this is none. */
+static bool try_boundary(void)
 {
-    if (!is_on || replay_is_under_way() || !pace_wants_boundary(&pace, clock_now()))
-        return;
+    if (!is_on || replay_is_under_way() || !pace_wants_boundary(&pace, clock_now()) ||
+        nccl_has_this_thread())
+        return true;
     if (strangers_first_called())
         streams_suspect_all();
-    if (!streams_have_news() || !compiler_is_ready() || !turnstile_try_close())
-        return;
-    if (streams_are_idle())
+    if (!streams_have_news())
+        return true;
+    if (!compiler_is_ready() || !turnstile_try_close())
+        return false;
+    bool is_idle = streams_are_idle();
+    if (is_idle)
         reach_boundary(false);
     turnstile_open();
+    return is_idle;
+}
+
+void automatic_consider_boundary(void)
+{
+    try_boundary();
+}
+
+/* The wait has a limit, since a peer may need this thread to go on. The budget pays for it. */
+void automatic_seek_boundary(void)
+{
+    if (!is_on || !pace_allows_waiting(&pace, clock_now()) || try_boundary())
+        return;
+    uint64_t start = clock_now(), now = start;
+    uint64_t patience = settings.every ? settings.watchdog_ms * NS_PER_MS : SEEK_NS;
+    bool is_found = false;
+    while (!is_found && now - start < patience) {
+        clock_back_off(start);
+        now = clock_now();
+        is_found = try_boundary();
+    }
+    if (!is_found || !settings.every)
+        pace_count_wait(&pace, start, now);
 }
 
 bool automatic_commit(void)
@@ -270,7 +304,7 @@ int automatic_resume(const struct context *context)
     if (!status) {
         pace.boundaries = store_sealed(slot->mirror->checkpoint.store).step;
         streams_are_idle(); /* so that the wait which ended that step does not end another */
-        pause_listen(&slot->mirror->checkpoint);
+        witness_follow(&slot->mirror->checkpoint);
     }
     pthread_mutex_unlock(&lock);
     return status;

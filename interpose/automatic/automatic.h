@@ -15,6 +15,9 @@ bool automatic_is_on(void);
 /* After a call that waited, outside the turnstile: commits if this is a boundary and one is due. */
 void automatic_consider_boundary(void);
 
+/* The same after a collective, which waits for nothing itself: waits a little for a boundary. */
+void automatic_seek_boundary(void);
+
 /* With the turnstile closed and the streams idle: commits now. True: it is sealed. */
 bool automatic_commit(void);
 

@@ -15,9 +15,12 @@ static struct verdict pass(void)
     return (struct verdict){.pass_to = next_dlsym()};
 }
 
-/* ENTRY_COUNT stands for a stranger. */
+/* ENTRY_COUNT stands for one of NCCL's symbols, or else a stranger. */
 static struct verdict answer(enum entry entry, const char *symbol, void *found)
 {
+    enum nccl_entry nccl_entry = nccl_entry_of(symbol);
+    if (nccl_entry < NCCL_ENTRY_COUNT)
+        return (struct verdict){.answer = door_to_nccl(nccl_entry, found)};
     return (struct verdict){.answer = entry == ENTRY_COUNT ? door_to_stranger(symbol, 0, found)
                                                            : door_to(entry, found)};
 }
@@ -57,11 +60,14 @@ static struct verdict judge_next(enum entry entry, const char *symbol, struct li
 
 struct verdict dlsym_judge(void *handle, const char *name, const void *caller)
 {
-    /* No libc call may precede this: sanitizers and allocators look up libc's own functions. */
-    if (!name || !looks_like_the_drivers(name))
+    /* Sanitizers and allocators look up libc's own functions so, and must meet no libc call. */
+    if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
+        runtime_show_loads();
+    bool is_nccls = name && nccl_entry_of(name) < NCCL_ENTRY_COUNT;
+    if (!is_nccls && !(name && looks_like_the_drivers(name)))
         return pass();
     enum entry entry = entry_of(name);
-    if (entry == ENTRY_COUNT && !(is_stranger(name) && driver_has_function(name)))
+    if (entry == ENTRY_COUNT && !is_nccls && !(is_stranger(name) && driver_has_function(name)))
         return pass();
     if (handle == RTLD_DEFAULT)
         return judge_default(entry, name, object_at(caller));

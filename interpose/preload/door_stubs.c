@@ -114,6 +114,8 @@ __asm__(".macro make_doors count\n"
 #define ROW(name, suffix, version, stream, ...) "make_row cu" #name #suffix #stream "\n"
 #include "interpose/entry_points.def"
         "make_doors " TEXT(STRANGER_DOORS) "\n"
+#define CALL(...) "make_doors " TEXT(SPARE_DOORS) "\n"
+#include "interpose/nccl/calls.def"
         ".type pass_the_door, %function\n"
         "pass_the_door:\n"
         PASSAGE

@@ -9,9 +9,11 @@
 #define EXPORTED_DOOR SPARE_DOORS
 #define DOORS_PER_ROW (SPARE_DOORS + 1)
 #define ROW_DOORS ((size_t)ENTRY_COUNT * DOORS_PER_ROW)
+#define FIRST_NCCL_DOOR (ROW_DOORS + STRANGER_DOORS)
 #define PHRASE_BYTES 152
 
 static void *_Atomic targets[ENTRY_COUNT][DOORS_PER_ROW];
+static void *_Atomic nccl_targets[NCCL_ENTRY_COUNT][SPARE_DOORS];
 
 static struct stranger {
     void *_Atomic target; /* set once the phrase is complete */
@@ -51,19 +53,36 @@ static void *leave_unwatched(const char *name, void *target)
     return target;
 }
 
+/* NULL if all of a row's spare doors, which start at number `first`, lead elsewhere. */
+static void *bind_spare_door(size_t first, void *_Atomic *row, void *target)
+{
+    for (size_t spare = 0; spare < SPARE_DOORS; spare++) {
+        void *bound = NULL, *door = doors[first + spare];
+        /* Doors are bound in order, so one that is `target` is met before any that is free. */
+        if (target == door || atomic_compare_exchange_strong(&row[spare], &bound, target) ||
+            bound == target)
+            return door;
+    }
+    return NULL;
+}
+
 void *door_to(enum entry entry, void *target)
 {
     if (!target)
         return NULL;
-    for (size_t spare = 0; spare < SPARE_DOORS; spare++) {
-        void *bound = NULL, *door = doors[(size_t)entry * DOORS_PER_ROW + spare];
-        /* Doors are bound in order, so one that is `target` is met before any that is free. */
-        if (target == door ||
-            atomic_compare_exchange_strong(&targets[entry][spare], &bound, target) ||
-            bound == target)
-            return door;
-    }
-    return leave_unwatched(entry_points[entry].symbol, target);
+    void *door = bind_spare_door((size_t)entry * DOORS_PER_ROW, targets[entry], target);
+    return door ? door : leave_unwatched(entry_points[entry].symbol, target);
+}
+
+void *door_to_nccl(enum nccl_entry entry, void *target)
+{
+    if (!target)
+        return NULL;
+    void *door =
+        bind_spare_door(FIRST_NCCL_DOOR + (size_t)entry * SPARE_DOORS, nccl_targets[entry], target);
+    if (!door)
+        shared.nccl_lacks_doors = true;
+    return door ? door : target;
 }
 
 void *door_to_stranger(const char *name, int version, void *target)
@@ -114,6 +133,11 @@ static CUresult not_found(void)
 void *door_enter(uintptr_t address)
 {
     size_t door = door_at(address);
+    if (door >= FIRST_NCCL_DOOR) {
+        enum nccl_entry entry = (door - FIRST_NCCL_DOOR) / SPARE_DOORS;
+        return runtime_route_nccl(entry,
+                                  nccl_targets[entry][(door - FIRST_NCCL_DOOR) % SPARE_DOORS]);
+    }
     if (door >= ROW_DOORS) {
         const struct stranger *stranger = &strangers[door - ROW_DOORS];
         note_stranger(stranger->phrase);

@@ -69,6 +69,20 @@ enum entry entry_of(const char *symbol)
     return entry;
 }
 
+enum nccl_entry nccl_entry_of(const char *symbol)
+{
+    static const char names[NCCL_ENTRY_COUNT][24] = {
+#define CALL(name, ...) #name,
+#include "interpose/nccl/calls.def"
+    };
+    if (symbol[0] != 'n' || symbol[1] != 'c' || symbol[2] != 'c' || symbol[3] != 'l')
+        return NCCL_ENTRY_COUNT;
+    enum nccl_entry entry = 0;
+    while (entry < NCCL_ENTRY_COUNT && strcmp(symbol + strlen("nccl"), names[entry]) != 0)
+        entry++;
+    return entry;
+}
+
 bool is_harmless(const char *name, size_t length)
 {
     return find_last(harmless_names, sizeof harmless_names[0], harmless_lengths,

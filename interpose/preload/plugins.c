@@ -21,6 +21,7 @@ struct verdict dlopen_judge(const char *path, int flags, const void *caller)
     static void *_Atomic next;
     if (!next)
         next = libc_dlsym()(RTLD_NEXT, "dlopen");
+    runtime_show_loads();
     /* Such a library finds libc's dlsym and the driver's functions ahead of ours. */
     if (path && (flags & (RTLD_DEEPBIND | RTLD_NOLOAD)) == RTLD_DEEPBIND &&
         !concerns_the_driver(path, caller))

@@ -12,7 +12,8 @@
  *
  * What the program holds in place of a driver function is a door, bound for good to one target.
  * Each entry point has one that is exported and a few that lookups hand out. A stranger's door (see
- * interpose/strangers.h) only notes that it was used.
+ * interpose/strangers.h) only notes that it was used. NCCL's functions have doors too, but none is
+ * exported (see interpose/nccl/rebinding.h).
  */
 #ifndef INTERPOSE_PRELOAD_H
 #define INTERPOSE_PRELOAD_H
@@ -44,10 +45,14 @@ bool looks_like_the_drivers(const char *symbol);
 enum entry entry_of(const char *symbol);
 enum entry entry_before(enum entry entry, const char *name, size_t length);
 
+/* The row of one of NCCL's symbols, or NCCL_ENTRY_COUNT. Calls nothing for another's symbol. */
+enum nccl_entry nccl_entry_of(const char *symbol);
+
 bool is_harmless(const char *name, size_t length);
 bool is_stranger(const char *symbol);
 
-/* ---- door_stubs.c: each row's spare doors and its exported one, and then the strangers' ---- */
+/* ---- door_stubs.c: each row's spare doors and its exported one, the strangers', and NCCL's ----
+ */
 
 /* For the driver's export, for its resolver's answer, and for another interposer's. */
 #define SPARE_DOORS 3
@@ -66,6 +71,9 @@ extern char doors[][DOOR_BYTES] __attribute__((visibility("hidden")));
 void *door_to(enum entry entry, void *target);
 void *door_to_stranger(const char *name, int version, void *target);
 
+/* The same, but running out of doors only sets `nccl_lacks_doors`. */
+void *door_to_nccl(enum nccl_entry entry, void *target);
+
 /* Some calls cannot be seen from now on, which counts as a stranger that was called. */
 void note_unwatched(const char *why, const char *name);
 
@@ -83,6 +91,10 @@ extern struct interpose_preload shared;
 
 /* As interpose_router, attaching the runtime first if that has not been tried. */
 void *runtime_route(enum entry entry, void *target);
+void *runtime_route_nccl(enum nccl_entry entry, void *target);
+
+/* Lets the runtime, if it is attached, look at what has been loaded. */
+void runtime_show_loads(void);
 
 /* ---- loader.c: questions to the dynamic loader ---- */
 

@@ -13,7 +13,7 @@
 
 #define SONAME "libconcordia.so.0"
 
-struct interpose_preload shared = {.is_stranger = is_stranger};
+struct interpose_preload shared = {.is_stranger = is_stranger, .nccl_door = door_to_nccl};
 
 static interpose_router *_Atomic router;
 
@@ -96,17 +96,33 @@ __attribute__((cold, noinline)) static interpose_router *attach(void)
     return route;
 }
 
+/* False: this thread is attaching the runtime, further up its stack. */
+static bool has_router(void)
+{
+    if (router || attaching)
+        return router != NULL;
+    int saved_errno = errno;
+    attaching = true;
+    router = attach();
+    attaching = false;
+    dlerror();
+    errno = saved_errno;
+    return true;
+}
+
 void *runtime_route(enum entry entry, void *target)
 {
-    if (!router) {
-        if (attaching)
-            return target;
-        int saved_errno = errno;
-        attaching = true;
-        router = attach();
-        attaching = false;
-        dlerror();
-        errno = saved_errno;
-    }
-    return router(entry, target);
+    return has_router() ? router(entry, target) : target;
+}
+
+void *runtime_route_nccl(enum nccl_entry entry, void *target)
+{
+    return has_router() && shared.route_nccl ? shared.route_nccl(entry, target) : target;
+}
+
+void runtime_show_loads(void)
+{
+    void (*look)(void) = shared.after_load;
+    if (look)
+        look();
 }

@@ -22,7 +22,8 @@ trap 'find "/dev/shm/concordia-$(id -u)" -lname "$scratch/*" -delete; rm -rf "$s
 # shellcheck source=/dev/null
 . "$kit/about"
 lib=$kit/${libdir:?}
-LD_LIBRARY_PATH=$lib/concordia/softgpu:$lib find "$kit/${bindir:?}" "$kit/measure" "$kit/tests" \
+LD_LIBRARY_PATH=$lib/concordia/softgpu:$lib/concordia/softgpu/nccl:$lib \
+    find "$kit/${bindir:?}" "$kit/measure" "$kit/tests" \
     "$lib" -type f -perm -u+x -exec ldd {} + >"$scratch/libraries"
 expect "$scratch/libraries" 'libjansson.* => .*/gpu kit/' 'libpcre2.* => .*/gpu kit/'
 ! grep ' => ' "$scratch/libraries" | grep -vF "=> $kit/" |
@@ -49,6 +50,12 @@ echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran 
     "$kit/measure/concordia-probe" --small launches "$kit/measure/counting-runtime.so" \
     >"$scratch/output" 2>&1 || fail "kernels that nobody launched went unnoticed"
 expect "$scratch/output" '^FAILED: kernels ran that the preload library did not see'
+
+expect "$report" '^  NCCL .* skipped'
+OUT=$scratch/out "$kit/run" --softgpu nccl >/dev/null || fail "the NCCL stage failed: $(cat "$report")"
+expect "$report" '^  NCCL, test collectives .* ok$' '^  NCCL, test watchdog .* ok$' \
+    '^  NCCL, drill of two ranks .* ok$'
+echo "SKIP: NVIDIA's NCCL on two GPUs; the kit ran softgpu's"
 
 if [ -n "$(find "$lib" -name 'libasan.so*')" ]; then
     echo "SKIP: the kit's Transformers stage, since Python is not built with sanitizers"

@@ -44,7 +44,7 @@ endforeach
 
 test('preload strangers',
   executable('test_strangers', 'test_strangers.c', '../../interpose/attachment.c',
-    '../../interpose/imports.c', '../../interpose/strangers.c',
+    '../../interpose/dynamic.c', '../../interpose/imports.c', '../../interpose/strangers.c',
     c_args: '-DMOCKS="@0@"'.format(mock_folder),
     dependencies: [support_dep, cuda_dep, dl_dep, threads_dep], export_dynamic: true),
   env: preloaded_env, depends: [preload_lib, mocks], suite: 'preload', timeout: 300)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Packs an installation, the measuring programs and the device tests into a folder that can be moved.
 # Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME BENCH TEST...
-# The tests that follow the word --preloaded need the preload library.
+# The tests that follow the word --preloaded need the preload library, and those after --ranks NCCL too.
 set -eu
 
 most_megabytes=40
@@ -20,11 +20,14 @@ trap 'rm -rf "$stage"' EXIT
 meson install -C "$build" --no-rebuild --quiet --destdir "$stage/root"
 kit=$stage/root$prefix
 
-mkdir -p "$kit/measure" "$kit/tests/preloaded"
+mkdir -p "$kit/measure" "$kit/tests/preloaded" "$kit/tests/ranks"
 cp "$probe" "$counting_runtime" "$bench" "$kit/measure"
 tests=$kit/tests
 for program; do
-    if [ "$program" = --preloaded ]; then tests=$tests/preloaded; else cp "$program" "$tests"; fi
+    case $program in
+    --preloaded | --ranks) tests=$kit/tests/${program#--} ;;
+    *) cp "$program" "$tests" ;;
+    esac
 done
 cp "$here/../../tests/clients/transformers_generate.py" "$here/resume_transformers.py" "$kit/tests"
 mkdir "$kit/python"
@@ -39,7 +42,7 @@ with_binaries() {
 
 # The host has its own driver, toolkit and compiler support. glibc cannot be carried at all: it must
 # match the host's loader, and be new enough for the host's driver.
-from_host='^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|nvrtc|concordia)\.so'
+from_host='^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|nccl|nvrtc|concordia)\.so'
 with_binaries strip --strip-debug
 with_binaries env LD_LIBRARY_PATH="$kit/$libdir" ldd | sed -n 's/^\t\(.*\) => \(.*\)$/\1 \2/p' |
     sed 's/ (0x[0-9a-f]*)$//' | sort -u | grep -vE "$from_host" |

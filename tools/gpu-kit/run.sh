@@ -4,8 +4,8 @@ set -u
 
 usage() {
     cat <<END
-Usage: $0 [--softgpu] [device|probes|tests|drill|bench|pytorch|transformers]...
-Runs the named stages, or all but the last two, in under 8 minutes. Those take up to 8 each.
+Usage: $0 [--softgpu] [device|probes|tests|drill|bench|nccl|pytorch|transformers]...
+Runs the named stages, or all but the last three, in under 8 minutes. Those take up to 8 each.
 Writes gpu-kit-report.txt to the folder \$OUT, or else to the current one.
 --softgpu rehearses, scaled down, with no GPU.
 END
@@ -20,7 +20,9 @@ softgpu='' small='' stages=''
 for argument; do
     case $argument in
     --softgpu) softgpu=--softgpu small=--small ;;
-    device | probes | tests | drill | bench | pytorch | transformers) stages="$stages $argument" ;;
+    device | probes | tests | drill | bench | nccl | pytorch | transformers)
+        stages="$stages $argument"
+        ;;
     --help) usage && exit 0 ;;
     *) usage >&2 && exit 2 ;;
     esac
@@ -48,13 +50,15 @@ ckptctl=$kit/$bindir/ckptctl
 engine=$kit/$libdir/concordia/concordia-llm
 library_path=${softgpu:+$kit/$libdir/concordia/softgpu:}$kit/$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
+# Usage: find_library NAME VERSION_PATTERN
 # Adds the folder of a toolkit library that the loader does not know: a toolkit's, or a wheel's.
 find_library() {
-    ! PATH=$PATH:/sbin ldconfig -p | grep -q "^.$1\.so\.1[2-9] " || return 0
+    ! PATH=$PATH:/sbin ldconfig -p | grep -q "^.$1\.so\.$2 " || return 0
     toolkit=${CUDA_HOME:-/usr/local/cuda}
     wheels=$(python3 -c 'import nvidia; print(list(nvidia.__path__)[0])' 2>/dev/null)
-    for file in "$toolkit"/lib*/"$1".so.1[2-9] "$toolkit"/extras/CUPTI/lib64/"$1".so.1[2-9] \
-        "${wheels:-$toolkit}"/*/lib/"$1".so.1[2-9]; do
+    # shellcheck disable=SC2231 # the version is a pattern
+    for file in "$toolkit"/lib*/"$1".so.$2 "$toolkit"/extras/CUPTI/lib64/"$1".so.$2 \
+        "${wheels:-$toolkit}"/*/lib/"$1".so.$2; do
         if [ -f "$file" ]; then
             library_path=$library_path:$(dirname "$file")
             return 0
@@ -161,6 +165,40 @@ stage_drill() {
         --size 64M -- "$engine" --no-checkpoint
 }
 
+# Each rank takes the GPU of its own number, and softgpu's NCCL lets both have the same.
+stage_nccl() {
+    stage_ends_at $(($(elapsed) + 450))
+    if [ -n "$softgpu" ]; then
+        library_path=$kit/$libdir/concordia/softgpu/nccl:$library_path
+    elif [ "$(count_gpus)" -lt 2 ]; then
+        record "NCCL" 0 "skipped; it needs two GPUs"
+        return
+    else
+        find_library libnccl 2
+    fi
+    if LD_LIBRARY_PATH=$library_path ldd "$kit/tests/ranks/test_collectives" |
+        grep -q 'libnccl.*not found'; then
+        record "NCCL" 0 "skipped; there is no libnccl.so.2"
+        return
+    fi
+    for program in collectives:'' watchdog:waits; do
+        cases=${program#*:}
+        part "NCCL, test ${program%:*}" 160 CK_TIMEOUT_MULTIPLIER="$check_patience" \
+            ${cases:+"CK_RUN_CASE=$cases"} LD_PRELOAD=libconcordia-preload.so \
+            "$kit/tests/ranks/test_${program%:*}"
+    done
+    part "NCCL, drill of two ranks" 120 "$ckptctl" drill ${softgpu:+"$softgpu"} --ranks 2 \
+        --kills "$kills"
+}
+
+count_gpus() {
+    if [ -n "${CUDA_VISIBLE_DEVICES+set}" ]; then
+        echo "$CUDA_VISIBLE_DEVICES" | tr , '\n' | grep -c .
+    else
+        nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU '
+    fi
+}
+
 # Usage: drill_pytorch NAME [VARIABLE=VALUE...]
 drill_pytorch() {
     name=$1
@@ -242,7 +280,7 @@ env | grep -E '^(CONCORDIA|CUDA)_' | while read -r setting; do say "Inherited: $
 
 connections=''
 for library in libnvrtc libcublas libcupti; do
-    find_library $library
+    find_library $library '1[2-9]'
 done
 stage_device
 wanted probes && stage_probes
@@ -250,9 +288,11 @@ wanted tests && stage_tests
 wanted drill && stage_drill
 wanted bench && stage_bench
 if [ -z "$stages" ]; then
+    record "NCCL" 0 "skipped; \`run nccl\` tests it, on two GPUs"
     record "PyTorch" 0 "skipped; \`run pytorch\` drills it"
     record "Transformers" 0 "skipped; \`run transformers\` drills its adapter"
 else
+    wanted nccl && stage_nccl
     wanted pytorch && stage_pytorch
     wanted transformers && stage_transformers
 fi

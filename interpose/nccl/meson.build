@@ -1,0 +1,3 @@
+interpose_sources += files(
+  'communicators.c', 'lives.c', 'marks.c', 'operations.c', 'rebinding.c', 'stores.c',
+  'watchdog.c', 'wrappers.c')
