@@ -30,16 +30,16 @@ struct mark {
     CUstream stream;
     CUdeviceptr address;
     uint64_t count; /* of operations that NCCL has accepted */
-    enum waits waits;
     uint64_t communicator;
+    enum waits waits;
 
     /* With the marks' lock. */
-    struct operation first;
     enum mark_state {
         MARK_OPEN, /* NCCL has yet to queue the operations */
         MARK_CLOSED,
         MARK_ABANDONED /* only the first write will come */
     } state;
+    struct operation first;
     uint64_t ordinal;
     bool was_awaited;
     uint64_t still_ns; /* the watchdog's */

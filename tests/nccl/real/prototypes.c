@@ -17,6 +17,7 @@ SAME_TYPE(CommUserRank);
 SAME_TYPE(GetErrorString);
 
 _Static_assert(NCCL_OK == ncclSuccess && NCCL_IN_PROGRESS == ncclInProgress, "results");
+/* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(NCCL_NO_COLOR == NCCL_SPLIT_NOCOLOR, "colours");
 _Static_assert(NCCL_SHRINK_ABORTS == NCCL_SHRINK_ABORT, "flags");
 _Static_assert(NCCL_ID_BYTES == sizeof(ncclUniqueId) && _Alignof(ncclUniqueId) == 1, "ids");
