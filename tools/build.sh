@@ -10,7 +10,8 @@ need_packages cc=gcc h:stdio.h=libc6-dev meson=meson ninja=ninja-build pkg-confi
     pc:check=check pc:jansson=libjansson-dev pc:libxxhash=libxxhash-dev \
     pc:libelf=libelf-dev pc:liblz4=liblz4-dev pc:libzstd=libzstd-dev \
     pc:libpmem2=libpmem2-dev pc:liburing=liburing-dev h:lmdb.h=liblmdb-dev \
-    pc:libpcre2-8=libpcre2-dev pc:libcurl=libcurl4-openssl-dev curl=curl jq=jq \
+    pc:libpcre2-8=libpcre2-dev pc:libcurl=libcurl4-openssl-dev pc:libmd=libmd-dev \
+    curl=curl jq=jq \
     /etc/ssl/certs/ca-certificates.crt=ca-certificates
 tools/fetch-cuda.sh
 

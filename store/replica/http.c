@@ -2,6 +2,7 @@
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
+#include <md5.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -154,6 +155,29 @@ static bool add_header(struct curl_slist **headers, const char *name, const char
     return longer != NULL;
 }
 
+#define DIGEST_TEXT_BYTES 25
+
+/*
+ * The body's MD5 in base 64, or NULL if there is no body. Without it a server may store what has
+ * arrived of an upload that is cut off: SeaweedFS puts nothing in place of the old manifest.
+ */
+static const char *digest_of(const struct http_request *request, char text[DIGEST_TEXT_BYTES])
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    if (!request->body)
+        return NULL;
+    uint8_t digest[MD5_DIGEST_LENGTH + 1] = {0};
+    MD5_CTX context;
+    MD5Init(&context);
+    MD5Update(&context, request->body, request->length);
+    MD5Final(digest, &context);
+    char *end = text;
+    for (size_t bit = 0; bit / 8 < MD5_DIGEST_LENGTH; bit += 6)
+        *end++ = digits[(digest[bit / 8] << 8 | digest[bit / 8 + 1]) >> (10 - bit % 8) & 63];
+    memcpy(end, "==", sizeof "==");
+    return text;
+}
+
 /* Certificates are verified and redirects are not followed, as libcurl has it by default. */
 static bool configure(CURL *handle, const struct location *location, const char *url,
                       struct curl_slist *headers, struct transfer *transfer)
@@ -209,13 +233,14 @@ int http_perform(struct http *http, const struct http_request *request, struct h
     *answer = (struct http_answer){.bytes = answer->bytes, .capacity = answer->capacity};
     answer->bytes[0] = '\0';
 
-    char *url;
+    char *url, digest[DIGEST_TEXT_BYTES];
     if (asprintf(&url, "%s%s", http->location.bucket, request->target) < 0)
         return fail_memory();
     struct transfer transfer = {&http->patience, request, answer, .moved_at = clock_now()};
     struct curl_slist *headers = NULL;
     if (!add_header(&headers, "x-amz-content-sha256: ", "UNSIGNED-PAYLOAD") ||
         !add_header(&headers, "x-amz-security-token: ", http->location.token) ||
+        !add_header(&headers, "Content-MD5: ", digest_of(request, digest)) ||
         !add_header(&headers, "", request->condition))
         status = fail_memory();
     else if (!configure(http->handle, &http->location, url, headers, &transfer))

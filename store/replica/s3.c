@@ -33,6 +33,7 @@ static const struct refusal {
     {"RequestTimeTooSkewed", CONCORDIA_SYSTEM, "; check this machine's clock"},
     {"RequestTimeout", CONCORDIA_BUSY, ""},
     {"IncompleteBody", CONCORDIA_BUSY, ""},
+    {"BadDigest", CONCORDIA_BUSY, ""},
     {"SlowDown", CONCORDIA_BUSY, ""},
     {"ConditionalRequestConflict", CONCORDIA_BUSY, ""},
     {"OperationAborted", CONCORDIA_BUSY, ""},

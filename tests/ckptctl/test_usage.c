@@ -21,9 +21,9 @@ static const char *manual(void)
     return text;
 }
 
-static const char *const commands[] = {"run",    "drill",  "status",  "ls",      "log",
-                                       "verify", "dump",   "rm",      "compact", "metrics",
-                                       "pause",  "resume", "kernels", "doctor",  "bench"};
+static const char *const commands[] = {"run",     "drill",  "status",  "ls",      "log",   "verify",
+                                       "dump",    "rm",     "compact", "metrics", "pause", "resume",
+                                       "kernels", "doctor", "bench",   "push",    "pull"};
 
 START_TEST(prints_its_version)
 {
@@ -102,6 +102,9 @@ static const struct {
     {{"env", "CONCORDIA_HOLD_MS=long", CKPTCTL, "compact", "a"}, "CONCORDIA_HOLD_MS is \"long\""},
     {{"env", "CONCORDIA_SIZE=4k", CKPTCTL, "run", "true"}, "CONCORDIA_SIZE is \"4k\""},
     {{CKPTCTL, "bench", "--only", "gpu"}, "churn or open"},
+    {{CKPTCTL, "push", "a"}, "one store, and one URL"},
+    {{CKPTCTL, "push", "--interval", "1", "a", "b"}, "is for --follow"},
+    {{CKPTCTL, "pull", "a", "b"}, "s3://BUCKET/PREFIX"},
     {{CKPTCTL, "doctor", "who"}, "unexpected argument \"who\""},
 };
 

@@ -105,8 +105,8 @@ class Rig:
         copy.unlink()
         return step
 
-    def keys(self):
+    def sizes(self):
         return self.server.sizes(self.prefix)
 
     def packs(self):
-        return [key for key in self.keys() if key.endswith(".pack")]
+        return [key for key in self.sizes() if key.endswith(".pack")]

@@ -51,14 +51,17 @@ def test_only_changes_are_sent_even_after_the_cleaner_has_moved_everything(rig):
 
 def test_what_is_no_longer_needed_goes_and_others_keys_stay(rig):
     names = ["notes", "concordia-0123456789abcdef.pack.old", "concordia-0123456789ABCDEF.pack"]
-    names += ["concordia-x/concordia-0123456789abcdef.pack", "rank-0/concordia-0123456789abcdef.pack"]
+    names += [
+        "concordia-x/concordia-0123456789abcdef.pack",
+        "rank-0/concordia-0123456789abcdef.pack",
+    ]
     others = {f"{rig.prefix}/{name}" for name in names}
     for key in others:
         rig.server.put(key, b"mine")
     for last in range(100, 1300, 100):
         rig.write(last)
         rig.push()
-    keys = rig.keys()
+    keys = rig.sizes()
     assert others <= keys.keys()
     assert sum(keys.values()) < 2 * rig.status()["live_bytes"] + 2 * MIB
     assert rig.restored_step() == 1200
@@ -73,7 +76,7 @@ def test_many_small_pushes_leave_few_keys(rig):
         assert follower.stdout.readline()
     last = json.loads(rig.stop(writer).out)["step"]
     rig.stop(follower)
-    assert len(rig.keys()) < 100
+    assert len(rig.sizes()) < 100
     assert rig.restored_step() == last
 
 
@@ -95,7 +98,7 @@ def test_a_listing_may_have_many_pages(rig, relay):
     relay.meddle = paginate
     rig.write(5)
     rig.push()
-    assert not rig.keys().keys() & set(orphans)
+    assert not rig.sizes().keys() & set(orphans)
 
 
 def test_a_prefix_may_be_any_text(rig):
@@ -104,7 +107,7 @@ def test_a_prefix_may_be_any_text(rig):
     rig.server.put(orphan := f"{rig.prefix}/concordia-0123456789abcdef.index", b"orphan")
     rig.write(20)
     rig.push()
-    assert f"{rig.prefix}/concordia.manifest" in rig.keys() and orphan not in rig.keys()
+    assert f"{rig.prefix}/concordia.manifest" in rig.sizes() and orphan not in rig.sizes()
     assert rig.restored_step() == 20
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import socket
 import threading
 import time
 
@@ -33,7 +34,8 @@ def test_a_push_may_be_killed_at_every_request(rig, relay, name):
         if pushers[0].wait() == 0:
             break
         wait_for(lambda pushers=pushers: "killed" in pushers)
-        assert (step := rig.restored_step()) in (held, last)
+        step = rig.restored_step()
+        assert step in (held, last)
         outcomes.add(step == last)
         relay.meddle = lambda request: None
         rig.push()
@@ -52,7 +54,8 @@ def test_a_follower_may_be_killed_at_any_moment(rig):
         time.sleep(chance.uniform(0, 0.05))
         follower.kill()
         follower.wait()
-        assert held <= reported <= (held := rig.restored_step(MAY_EVICT=1))
+        before, held = held, rig.restored_step(MAY_EVICT=1)
+        assert before <= reported <= held
     rig.stop(writer)
 
 
@@ -65,7 +68,7 @@ def test_the_next_push_removes_what_a_killed_one_left(rig, relay):
     assert "there is no replica" in rig.ckptctl("pull", rig.url, rig.folder / "no", code=3).err
     relay.meddle = lambda request: None
     rig.push()
-    assert not rig.keys().keys() & set(orphans)
+    assert not rig.sizes().keys() & set(orphans)
     assert rig.restored_step() == 1000
 
 
@@ -92,6 +95,38 @@ def test_every_request_is_repeated(rig, relay, trouble):
     rig.push()
     rig.ckptctl("pull", rig.url, rig.folder / "copy")
     assert rig.check(rig.folder / "copy") == 50
+
+
+@pytest.mark.parametrize("length", [0, 100])
+def test_a_manifest_that_is_cut_off_leaves_the_old_one(rig, relay, length):
+    rig.write(10)
+    rig.push()
+    rig.write(20)
+
+    def cut_off(request):
+        if request.puts(".manifest"):
+            upload = request.begin_forwarding(length)
+            upload.sock.shutdown(socket.SHUT_WR)
+            upload.sock.recv(1)  # until the server has made up its mind
+            upload.close()
+            request.answer(403)
+
+    relay.meddle = cut_off
+    rig.finish(rig.start_push(), 1)
+    assert rig.restored_step() == 10
+
+
+def test_bytes_that_are_spoilt_on_their_way_are_sent_again(rig, relay):
+    turns = itertools.cycle([True, False])
+
+    def spoil(request):
+        if request.command == "PUT" and next(turns):
+            request.body = request.body[::-1]
+
+    relay.meddle = spoil
+    rig.write(20)
+    rig.push()
+    assert rig.restored_step() == 20
 
 
 def test_repetitions_back_off_and_end(rig, relay):
@@ -193,7 +228,7 @@ def test_a_killed_pull_leaves_no_store(rig, relay):
 def test_damage_is_refused_and_can_be_mended(rig, kind, harm):
     rig.write(50)
     rig.push()
-    (key,) = (key for key in rig.keys() if key.endswith(kind))
+    (key,) = (key for key in rig.sizes() if key.endswith(kind))
     body = bytearray(rig.server.get(key))
     body[len(body) // 2] ^= 1
     if harm == "remove":
@@ -208,7 +243,7 @@ def test_damage_is_refused_and_can_be_mended(rig, kind, harm):
         assert "--force" in rig.finish(rig.start_push(), 5).err
     is_hidden = (kind, harm) == (".pack", "flip") or (kind == ".manifest" and not is_gone)
     rig.push(*["--force"] * is_hidden)
-    assert rig.restored_step() == 50 and len(rig.keys()) == 3
+    assert rig.restored_step() == 50 and len(rig.sizes()) == 3
 
 
 def test_damage_in_the_store_is_not_pushed(rig):

@@ -57,7 +57,7 @@ def test_a_rank_keeps_a_bounded_trail_across_pushes(rig):
         pushed = rig.push()
         assert pushed["sent_bytes"] < 2 * changed + (256 << 10)
     assert 200 < last - pushed["oldest_epoch"] < 1000
-    assert sum(rig.keys().values()) < 8 << 20
+    assert sum(rig.sizes().values()) < 8 << 20
     rig.ckptctl("pull", rig.url, copy := rig.folder / "copy")
     assert rig.status(copy)["oldest_epoch"] == pushed["oldest_epoch"]
     assert rig.check(copy) == last

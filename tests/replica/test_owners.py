@@ -10,7 +10,7 @@ from rig import FOREVER, wait_for
 def test_another_store_leaves_the_replica_alone(rig):
     rig.write(50)
     rig.push()
-    keys = rig.keys()
+    keys = rig.sizes()
     rig.write(0, empty := rig.folder / "empty")
     rig.write(90, fresh := rig.folder / "fresh")
     rig.write(90, other := rig.folder / "other", IDENTITY="other")
@@ -19,11 +19,11 @@ def test_another_store_leaves_the_replica_alone(rig):
     assert "another identity" in rig.finish(rig.follow(store=other), 4).err
     assert "another store" in rig.status(fresh)["replica"]["error"]
     rig.push("--force", store=empty)
-    assert rig.keys() == keys and rig.restored_step() == 50
+    assert rig.sizes() == keys and rig.restored_step() == 50
 
     rig.push("--force", store=other)
     assert rig.restored_step() == 90
-    assert rig.keys().keys() & keys.keys() == {f"{rig.prefix}/concordia.manifest"}
+    assert rig.sizes().keys() & keys.keys() == {f"{rig.prefix}/concordia.manifest"}
 
 
 def test_a_follower_does_not_go_on_with_a_store_that_has_taken_its_path(rig):
@@ -82,7 +82,9 @@ def test_a_pusher_that_has_been_replaced_harms_nothing(rig, relay, moment):
 
     def take_over(request):
         passed.append(request.path)
-        has_claimed = sum(path.endswith(".manifest") for path in passed) > 2 or "manifest" not in moment
+        has_claimed = (
+            sum(path.endswith(".manifest") for path in passed) > 2 or "manifest" not in moment
+        )
         is_due = request.puts(moment) or "list-type" == moment and moment in request.path
         if is_due and has_claimed and "taken" not in passed:
             passed.append("taken")
@@ -131,4 +133,4 @@ def test_what_cannot_be_replicated_is_refused_by_name(rig):
     assert "is an automatic store" in rig.finish(rig.start_push(), 1).err
     assert "a folder of stores" in rig.finish(rig.follow(store=rig.folder), 1).err
     assert "there is no store" in rig.finish(rig.start_push(store=rig.folder / "no"), 3).err
-    assert rig.keys() == {}
+    assert rig.sizes() == {}

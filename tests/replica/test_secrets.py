@@ -16,7 +16,7 @@ def test_signatures_are_checked(rig):
     refused = rig.finish(rig.start_push(AWS_SECRET_ACCESS_KEY="another-secret"), 1)
     assert "check AWS_SECRET_ACCESS_KEY" in refused.err and "another-secret" not in refused.err
     assert "create the bucket" in rig.ckptctl("push", rig.store, "s3://absent/x", code=1).err
-    assert rig.keys() == {}
+    assert rig.sizes() == {}
 
 
 @pytest.mark.parametrize("status", [200, 307, 403, 500])
@@ -52,7 +52,7 @@ def test_no_file_or_command_line_holds_credentials(rig):
     rig.stop(follower)
     rig.ckptctl("pull", rig.url, rig.folder / "copy")
     contents += [path.read_bytes() for path in rig.folder.iterdir()]
-    contents += map(rig.server.get, rig.keys())
+    contents += map(rig.server.get, rig.sizes())
     for secret in [rig.server.key, rig.server.secret]:
         assert not any(secret.encode() in each for each in contents)
 
@@ -88,7 +88,9 @@ def certificate(folder, address):
     paths = folder / f"{address}.pem", folder / f"{address}.key"
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     command += ["-nodes", "-subj", f"/CN={address}", "-addext", f"subjectAltName=IP:{address}"]
-    subprocess.run([*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
+    subprocess.run(
+        [*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True
+    )
     return paths
 
 
