@@ -2,9 +2,7 @@
 # Our declarations of NCCL agree with NVIDIA's nccl.h. Usage: nccl-header.sh SOURCE_DIR TOOLKIT_DIR
 set -eu
 source=$1 toolkit=$2
-header=$(find -H "$source/build/nccl" "$toolkit/include" /usr/include -maxdepth 2 -name nccl.h \
-    2>/dev/null | head -n 1)
-if [ -z "$header" ]; then
+if ! header=$(cd "$source" && tools/find-nccl.sh "$toolkit")/include/nccl.h; then
     echo "SKIP: no nccl.h to compare softgpu's NCCL with"
     exit 77
 fi
