@@ -341,7 +341,7 @@ DEVICE void weigh_values(share *shares, const float *scores, const KV *values, c
         top = fmaxf(top, scores[position]);
     eight sum = {};
     for (int position = first; position < length; position += SHARES) {
-        float weight = expf(scores[position] - top);
+        float weight = __expf(scores[position] - top); /* expf doubles a long step on softgpu */
         eight value = load(values + kv_offset(table, position) + offset);
         total += weight;
         for (int k = 0; k < 8; k++)
