@@ -51,9 +51,10 @@ static int choose_prefix(struct drill *drill)
 
 bool offsite_open(struct drill *drill)
 {
+    struct concordia_point held;
     return !drill->options->replica ||
            (drill_check(drill, choose_prefix(drill)) &&
-            check_replica(drill, connect_replica(drill)) && offsite_is_readable(drill));
+            check_replica(drill, connect_replica(drill)) && ask_what_is_held(drill, &held));
 }
 
 void offsite_close(struct drill *drill)
@@ -64,12 +65,6 @@ void offsite_close(struct drill *drill)
     free(drill->replica_url);
     drill->replication = NULL;
     drill->replica_url = NULL;
-}
-
-bool offsite_is_readable(struct drill *drill)
-{
-    struct concordia_point held;
-    return !drill->replication || ask_what_is_held(drill, &held);
 }
 
 bool offsite_clear(struct drill *drill)
@@ -124,6 +119,18 @@ static bool are_of_one_history(const struct drill *drill)
     return true;
 }
 
+/* Nothing that this machine had, or knew of the replica, goes on to the next. */
+static bool move_to_new_machine(struct drill *drill)
+{
+    return drill_check(drill, site_clear(drill)) && check_replica(drill, connect_replica(drill)) &&
+           check_replica(drill, replication_restore(drill->replication));
+}
+
+bool offsite_can_be_pulled(struct drill *drill)
+{
+    return !drill->replication || move_to_new_machine(drill);
+}
+
 /* A machine that is lost before its first push would show nothing, so that is always awaited. */
 bool offsite_lose_stores(struct drill *drill, struct sealed_mark *mark)
 {
@@ -133,9 +140,7 @@ bool offsite_lose_stores(struct drill *drill, struct sealed_mark *mark)
         return false;
     outcome->replica_epoch = held.epoch;
     outcome->died_at = clock_now();
-    /* Nothing that this machine knew of the replica goes on to the next. */
-    if (!drill_check(drill, site_clear(drill)) || !check_replica(drill, connect_replica(drill)) ||
-        !check_replica(drill, replication_restore(drill->replication)))
+    if (!move_to_new_machine(drill))
         return false;
     if (!are_of_one_history(drill))
         held = (struct concordia_point){.epoch = 1};

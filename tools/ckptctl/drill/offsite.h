@@ -11,8 +11,8 @@
 bool offsite_open(struct drill *drill);
 void offsite_close(struct drill *drill);
 
-/* Whether the server answers, with a sound manifest or none. */
-bool offsite_is_readable(struct drill *drill);
+/* After a round, whose stores it replaces: pushes that were cut off must have done no damage. */
+bool offsite_can_be_pulled(struct drill *drill);
 
 /* Empties it, for a round. */
 bool offsite_clear(struct drill *drill);

@@ -66,6 +66,8 @@ struct short_text report_remark(const struct outcome *outcome)
     if (outcome->took_over)
         standby = outcome->plan.standby == STANDBY_REPLACED ? "a second standby took over"
                                                             : "the standby took over";
+    else if (plan_ends_in_takeover(&outcome->plan))
+        standby = "the takeover was cut short";
     else if (outcome->plan.standby == STANDBY_KILLED)
         standby = "the standby was killed too";
     struct short_text remark;

@@ -147,7 +147,7 @@ static bool play_round(struct drill *drill)
             return false;
         report_progress(drill, round.finished);
     }
-    return offsite_is_readable(drill);
+    return offsite_can_be_pulled(drill);
 }
 
 static bool used_device(const struct drill *drill)
