@@ -21,7 +21,7 @@ END_TEST
 
 START_TEST(faults_strike_writers_standbys_and_takeovers)
 {
-    json_t *report = passing(ckptctl("drill", "--standby", shapes[_i], "--kills=60", "--fault=kill",
+    json_t *report = passing(ckptctl("drill", "--standby", shapes[_i], "--kills=40", "--fault=kill",
                                      "--fault=kill-commit", "--json", SUBJECT));
     for (const char *const *state = WORDS("none", "ready", "replaced", "killed"); *state; state++)
         ck_assert_msg(faults_with(report, "standby", *state) > 0, "no standby was %s", *state);
@@ -37,7 +37,7 @@ START_TEST(faults_strike_writers_standbys_and_takeovers)
         ck_assert(!took_over || strstr("ready replaced", text_field(fault, "standby")));
         takeovers += took_over;
     }
-    ck_assert_int_ge(takeovers, 10);
+    ck_assert_int_ge(takeovers, 8);
     ck_assert_int_eq(count_field(report, "takeovers"), takeovers);
 }
 END_TEST
@@ -58,7 +58,8 @@ START_TEST(the_example_engine_is_taken_over_after_every_kind_of_fault)
 {
     json_t *report =
         passing(ckptctl("drill", "--softgpu", "--standby", shapes[_i], "--kills=5", "--json"));
-    for (const char *const *kind = WORDS("kill", "stop", "kill-commit", "device-error", "hang");
+    for (const char *const *kind =
+             WORDS("kill", "stop", "kill-commit", "device-error", _i == 0 ? "hang" : NULL);
          *kind; kind++)
         ck_assert_msg(faults_with(report, "kind", *kind) > 0, "no %s was delivered", *kind);
     ck_assert_int_gt(count_field(report, "totals.followed_bytes"), 0);

@@ -123,7 +123,9 @@ static bool are_of_one_history(const struct drill *drill)
 static bool move_to_new_machine(struct drill *drill)
 {
     return drill_check(drill, site_clear(drill)) && check_replica(drill, connect_replica(drill)) &&
-           check_replica(drill, replication_restore(drill->replication));
+           (replication_restore(drill->replication) == CONCORDIA_OK ||
+            drill_fail(drill, "replica-failed",
+                       "the replica cannot be pulled; standard error says why"));
 }
 
 bool offsite_can_be_pulled(struct drill *drill)
