@@ -116,7 +116,7 @@ def test_a_prefix_may_be_any_text(rig):
     [
         ("mixed", "4M", "store", 0),
         ("mixed", "4M", "rank-0", 100),
-        ("growing", "40M", "store", 0),
+        ("growing", "40M", "store", 100),
         ("hot", "32M", "store", 1000),
     ],
 )
