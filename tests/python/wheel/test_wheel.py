@@ -20,6 +20,7 @@ GLIBC = r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d"
 ALSO_NEEDED = {
     "libconcordia-llama.so": {"libconcordia.so.0"},
     "libcuda.so.1": {"liblz4.so.1", "libzstd.so.1"},
+    "libnccl.so.2": {"libcuda.so.1"},
     "concordia-llm": {"libconcordia.so.0", "libcuda.so.1", "libpcre2-8.so.0"},
 }
 
@@ -106,6 +107,7 @@ def test_the_wheel_holds_the_whole_package_once(wheel):
         "_native/lib/concordia/concordia-llm",
         "_native/lib/concordia/libconcordia-llama.so",
         "_native/lib/concordia/softgpu/libcuda.so.1",
+        "_native/lib/concordia/softgpu/nccl/libnccl.so.2",
     }
 
 
