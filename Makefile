@@ -20,7 +20,8 @@ test: all
 	@tools/fetch-stacks.sh
 	@tools/fetch-clients.sh
 	@tools/fetch-llama.sh
-	@. tools/need.sh && need_packages spin=spin
+	@tools/fetch-seaweedfs.sh
+	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2
 	@tools/run-tests.sh build
 
 test-wheel: all
@@ -74,5 +75,5 @@ gpu-kit: all
 # Keeps the downloads.
 clean:
 	[ ! -d build ] || find build/ -mindepth 1 -maxdepth 1 \
-		! -name 'cuda*' ! -name llama ! -name models ! -name nvdisasm ! -name 'venv*' \
-		-exec rm -rf {} +
+		! -name 'cuda*' ! -name llama ! -name models ! -name nccl ! -name nvdisasm \
+		! -name seaweedfs ! -name 'venv*' -exec rm -rf {} +

@@ -17,7 +17,7 @@
 #define EXIT_NOT_FOUND 127
 
 static struct {
-    const char *store;
+    const char *store, *replica, *replica_ranks;
     uint64_t size, every;
     bool softgpu;
     struct restart_policy policy;
@@ -35,11 +35,13 @@ static int make_absolute(const char *path, char **absolute)
     return fail_memory();
 }
 
-static int check_standby(char *const argv[])
+static int check_options(char *const argv[])
 {
     const char *server = server_name(argv);
     if ((options.policy.heartbeat_ns || options.policy.standby_gpus) && !options.policy.standby)
         return fail(CONCORDIA_INVALID, "--heartbeat and --standby-gpus are for --standby");
+    if (options.replica_ranks && !options.replica)
+        return fail(CONCORDIA_INVALID, "--replica-ranks is for --replica");
     if (options.policy.standby && server)
         return fail(CONCORDIA_INVALID,
                     "%s cannot have a standby, which is for programs that use the C API or the "
@@ -51,7 +53,7 @@ static int check_standby(char *const argv[])
 static int prepare(struct run *run, bool *has_default_store)
 {
     struct settings settings;
-    int status = check_standby(run->argv);
+    int status = check_options(run->argv);
     if (!status)
         status = settings_read(&settings);
     if (status)
@@ -66,6 +68,9 @@ static int prepare(struct run *run, bool *has_default_store)
     run->policy.hides_failure = server_hides_failure(run->argv);
     if (!status)
         status = environment_prepare(options.size, options.every, options.softgpu);
+    if (!status && options.replica)
+        status =
+            replication_open(run->store, options.replica, options.replica_ranks, &run->replication);
     return status ? status : supervisor_begin();
 }
 
@@ -116,6 +121,7 @@ static int run_program(char **argv)
     bool has_default_store = false;
     int status = prepare(&run, &has_default_store);
     int code = status ? exit_code(status) : run_prepared(&run, has_default_store);
+    replication_close(run.replication);
     free(run.store);
     if (run.stop_signal == SIGINT && code == 128 + SIGINT)
         supervisor_die(SIGINT);
@@ -158,6 +164,11 @@ const struct command run_command = {
             {"heartbeat", &seconds_type, &options.policy.heartbeat_ns,
              "with --standby: replace a process that has been\n"
              "stopped for S seconds (default: 0.5)"},
+            {"replica", &url_type, &options.replica,
+             "push the store there as it changes, and pull it\n"
+             "when it is missing"},
+            {"replica-ranks", &rank_list_type, &options.replica_ranks,
+             "the ranks of a group that run on this machine"},
             {"softgpu", &switch_type, &options.softgpu, "emulate a GPU on the CPU"},
             {0},
         },

@@ -5,11 +5,13 @@
 #include <sys/wait.h>
 #include <sysexits.h>
 
+#include "base/error.h"
 #include "base/exit_status.h"
 #include "base/util.h"
 
 #define POLL_NS (50 * NS_PER_MS)
 #define GRACE_NS (10 * NS_PER_S)
+#define LAST_PUSH_NS (30 * NS_PER_S)
 #define FIRST_BACK_OFF_NS (100 * NS_PER_MS)
 #define LONGEST_BACK_OFF_NS (30 * NS_PER_S)
 
@@ -133,8 +135,19 @@ static enum fate settle_life(struct run *run)
     return stopped ? FATE_STOPPED : has_diverged(run) ? FATE_DIVERGED : FATE_FAILED;
 }
 
+/* The program comes first: without its replica it starts all the same, cold if need be. */
+static void attend_replica(struct run *run)
+{
+    if (!run->replication || succession_has_heir(&run->succession))
+        return;
+    replication_restore(run->replication);
+    if (replication_start(run->replication))
+        say("the store is not being replicated: %s", error_message());
+}
+
 static int start_life(struct run *run)
 {
+    attend_replica(run);
     watch_begin(&run->watch, run->store);
     if (run->policy.standby)
         return succession_next(&run->succession, &run->life);
@@ -144,8 +157,11 @@ static int start_life(struct run *run)
 /* Returns the pause that it took, which a standby is spared. */
 static uint64_t prepare_restart(struct run *run, uint64_t restart, uint64_t last_pause)
 {
-    if (failed_by_itself(run) && crash_loop_count(&run->loop, &run->watch, run->argv[0]))
+    if (failed_by_itself(run) && crash_loop_count(&run->loop, &run->watch, run->argv[0])) {
         succession_dismiss(&run->succession);
+        if (run->replication)
+            replication_disown(run->replication);
+    }
     struct short_text fate = process_fate(&run->life.process);
     if (succession_has_heir(&run->succession)) {
         say("%s %s; its standby takes over, as restart %" PRIu64 " of %" PRIu64, run->argv[0],
@@ -205,5 +221,7 @@ int run_with_restarts(struct run *run)
         say("%s had no standby, since it opened no store through the C API or the Python package",
             run->argv[0]);
     life_forget(&run->life);
+    if (!status && run->replication && replication_finish(run->replication, LAST_PUSH_NS))
+        say("%s", error_message());
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef CKPTCTL_RESTARTS_H
 #define CKPTCTL_RESTARTS_H
 
+#include "tools/ckptctl/replication.h"
 #include "tools/ckptctl/supervision/crash_loop.h"
 #include "tools/ckptctl/supervision/succession.h"
 
@@ -14,11 +15,12 @@ struct restart_policy {
     const char *standby_gpus;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct run {
     char **argv;
     char *store;
     struct restart_policy policy;
+    struct replication *replication; /* or NULL */
 
     struct life life; /* with a board only where there may be a standby */
     struct succession succession;
