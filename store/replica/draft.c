@@ -77,6 +77,7 @@ int draft_settle(struct draft *draft)
 
 static void release(struct draft *draft, struct pack *pack)
 {
+    /* The analyser forgets that it is set to NULL. NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
     free(pack->unsent);
     pack->unsent = NULL;
     draft->unsent_bytes -= PACK_BYTES_MAX;
@@ -88,21 +89,24 @@ static int drop_dead_packs(struct draft *draft)
     int status = draft_settle(draft);
     draft->has_open_pack = false;
     uint64_t floor = draft->jumps ? UINT64_MAX : draft->oldest.sequence;
-    for (size_t slot = 0; slot < draft->index.pack_count && !status; slot++)
-        if (draft->index.packs[slot].unsent && !index_needs(&draft->index, slot, floor)) {
-            release(draft, &draft->index.packs[slot]);
-            draft->index.packs[slot] = (struct pack){0};
-        }
+    for (size_t slot = 0; slot < draft->index.pack_count && !status; slot++) {
+        struct pack *pack = &draft->index.packs[slot];
+        if (!pack->unsent || index_needs(&draft->index, slot, floor))
+            continue;
+        release(draft, pack);
+        *pack = (struct pack){0};
+    }
     return status;
 }
 
-int draft_send_packs(struct draft *draft)
+static int send_packs(struct draft *draft)
 {
-    int status = drop_dead_packs(draft);
+    int status = CONCORDIA_OK;
     for (size_t slot = 0; slot < draft->index.pack_count && !status; slot++) {
         struct pack *pack = &draft->index.packs[slot];
         if (!pack->unsent)
             continue;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): as in release */
         status = s3_put(draft->s3, file_name(FILE_PACK, pack->id).text, pack->unsent, pack->length);
         if (!status)
             release(draft, pack);
@@ -111,11 +115,17 @@ int draft_send_packs(struct draft *draft)
     return status;
 }
 
+int draft_send_packs(struct draft *draft)
+{
+    int status = drop_dead_packs(draft);
+    return status ? status : send_packs(draft);
+}
+
 static int open_pack(struct draft *draft)
 {
     int status = drop_dead_packs(draft);
     if (!status && draft->unsent_bytes >= draft->unsent_limit)
-        status = draft_send_packs(draft);
+        status = send_packs(draft);
     size_t slot = 0;
     while (slot < draft->index.pack_count && draft->index.packs[slot].id)
         slot++;
