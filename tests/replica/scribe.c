@@ -282,7 +282,7 @@ static int check_epochs(const char *path)
 int main(int argc, char **argv)
 {
     static const char *const shapes[] = {"mixed", "growing", "sparse", "hot"};
-    uint64_t size, last, pause_us;
+    uint64_t size = 0, last = 0, pause_us = 0;
     insist(argc >= 5 && parse_count(argv[4], &seed), "wrong arguments");
     while (shape < HOT && strcmp(argv[3], shapes[shape]) != 0)
         shape++;

@@ -199,7 +199,8 @@ void crew_stop(struct crew *crew)
     pthread_mutex_unlock(&crew->lock);
     pthread_join(crew->scout, NULL);
     join_hands(crew);
-    crew->is_running = crew->stopping = false;
+    crew->is_running = false;
+    crew->stopping = false;
 }
 
 int crew_finish(struct crew *crew, uint64_t deadline)
