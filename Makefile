@@ -17,6 +17,7 @@ demo: all
 
 test: all
 	@tools/fetch-nvdisasm.sh
+	@tools/fetch-nccl.sh
 	@tools/fetch-stacks.sh
 	@tools/fetch-clients.sh
 	@tools/fetch-llama.sh
@@ -42,6 +43,12 @@ drill: all
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 200
 	PMEM2_FORCE_GRANULARITY=CACHE_LINE build/tools/ckptctl/ckptctl drill --softgpu --kills 200
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 200 --folder /var/tmp
+	build/tools/ckptctl/ckptctl drill --softgpu --kills 100 --ranks 2
+	build/tools/ckptctl/ckptctl drill --softgpu --kills 100 --standby
+	build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --standby
+	@tools/fetch-seaweedfs.sh
+	tests/replica/seaweed.py sh -c \
+		'build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --replica s3://$$TEST_BUCKET/drills'
 
 lint:
 	@tools/build.sh build/lint -Dwerror=true

@@ -76,6 +76,9 @@ int handle_leave(concordia_store *store, int status)
 {
     if (store->standby && status && status != CONCORDIA_NOT_FOUND)
         board_withdraw();
+    /* Until a rank has committed, what it reads is what it resumes from. */
+    if (status == CONCORDIA_DAMAGED && store->group && store->checkpoint.sealer.submitted == 0)
+        group_abandon(store->group);
     handle_outcome(&store->checkpoint.settings, status);
     pthread_mutex_unlock(&store->lock);
     return status;

@@ -52,8 +52,6 @@ int concordia_restore(concordia_store *store, concordia_stream stream,
     } else {
         status = restore_regions(&store->checkpoint, stream);
     }
-    if (status == CONCORDIA_DAMAGED && store->group)
-        group_abandon(store->group);
     if (point)
         *point = status ? (struct concordia_point){0} : store_sealed(store->checkpoint.store);
     return handle_leave(store, status);

@@ -14,6 +14,7 @@
 #include "base/thread.h"
 
 #define BEAT_NS (20 * NS_PER_MS)
+#define DISMISSAL_NS NS_PER_S
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct board *_Atomic board;
@@ -164,5 +165,10 @@ bool board_await_promotion(uint64_t timeout_ns)
 void board_withdraw(void)
 {
     notice("the standby leaves: %s", error_message());
+    /* Were we to exit, a script that started us would go on to its next line. */
+    board_resign();
+    uint64_t deadline = clock_now() + DISMISSAL_NS;
+    while (board_holder(board_fd, BOARD_SUPERVISOR) && clock_now() < deadline)
+        clock_sleep(BEAT_NS);
     _exit(EX_TEMPFAIL);
 }

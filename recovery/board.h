@@ -25,7 +25,7 @@ struct board {
     uint32_t version;
     atomic_uint stands_by;    /* the supervisor's; cleared once the last writer has been killed */
     atomic_uint has_opened;   /* a store of the API, as its writer */
-    atomic_uint has_resigned; /* its group has started again without it */
+    atomic_uint has_resigned; /* it is of no more use, and asks to be killed */
     struct seat seats[BOARD_SEATS];
 };
 

@@ -73,7 +73,8 @@
     X(NCCL_RANK, "nccl_rank", "the process's rank in that one")                                    \
     X(NCCL_RANKS, "nccl_ranks", "and that one's size")                                             \
     X(NCCL_STARTED, "nccl_started", "collectives, sends and receives queued, outside graphs")      \
-    X(NCCL_COMPLETED, "nccl_completed", "those that the device has finished")
+    X(NCCL_COMPLETED, "nccl_completed", "those that the device has finished")                      \
+    X(LEFT_BEHIND, "left_behind", "1 if another rank has started again without it")
 
 #define OPAQUE_REASON_BYTES 256 /* of the text that says why the last opaque epoch was */
 

@@ -133,20 +133,21 @@ static enum verdict judge(const struct session *session, uint64_t *limit, uint32
     return *limit == UINT64_MAX ? VERDICT_NONE : VERDICT_EARLIER;
 }
 
-int agreement_start_cold(const struct agreement *agreement, const char *why)
+int agreement_start_cold(const struct agreement *agreement)
 {
-    struct concordia_point sealed = store_sealed(agreement->store);
-    if (sealed.epoch > 0)
-        notice("rank %u gives up step %" PRIu64 " and starts cold, with the whole group: %s",
-               agreement->ranks.rank, sealed.step, why);
-    return store_roll_back(agreement->store, 0);
+    int status = store_roll_back(agreement->store, 0);
+    return status ? status : run_note_write(agreement->store->medium.path, ENDING_NONE, "");
 }
 
 static int go_cold(struct session *session, const char *what, uint32_t rank)
 {
-    char why[128];
-    snprintf(why, sizeof why, "rank %u %s", rank, what);
-    note_outcome(session, agreement_start_cold(session->agreement, why));
+    const struct agreement *agreement = session->agreement;
+    struct concordia_point sealed = store_sealed(agreement->store);
+    if (sealed.epoch > 0)
+        notice("rank %u gives up step %" PRIu64
+               " and starts cold, with the whole group: rank %u %s",
+               agreement->ranks.rank, sealed.step, rank, what);
+    note_outcome(session, agreement_start_cold(agreement));
     int status = exchange(session, (struct vote){0});
     return status ? status : check_votes(session);
 }
@@ -193,8 +194,6 @@ int agreement_reach(const struct agreement *agreement, uint64_t *history)
     session.is_abandoned = note.ending == ENDING_ABANDONED;
 
     int status = negotiate(&session);
-    if (!status && session.is_abandoned)
-        status = run_note_write(agreement->store->medium.path, ENDING_NONE, "");
     *history = 0;
     for (uint32_t rank = 0; rank < agreement->ranks.size; rank++)
         *history = hash64(&session.votes[rank].nonce, sizeof(uint64_t), *history);

@@ -27,7 +27,7 @@ struct agreement {
 /* `history` is the new one. If any rank fails, all do, with the same status. */
 int agreement_reach(const struct agreement *agreement, uint64_t *history);
 
-/* Gives up every epoch, and says why if there was one. */
-int agreement_start_cold(const struct agreement *agreement, const char *why);
+/* Gives up every epoch of this rank's. */
+int agreement_start_cold(const struct agreement *agreement);
 
 #endif

@@ -27,6 +27,7 @@ void cut_begin(struct cut *cut, struct store *store, uint64_t kept_epoch)
 void cut_free(struct cut *cut)
 {
     free(cut->steps);
+    free(cut->ended.items);
 }
 
 static int make_room(struct cut *cut)
@@ -67,10 +68,16 @@ void cut_note_commit(struct cut *cut, uint64_t step)
 
 void cut_note_gap(struct cut *cut)
 {
-    uint64_t sealed = store_sealed(cut->store).epoch;
+    struct concordia_point sealed = store_sealed(cut->store);
+    struct ranges *ended = &cut->ended;
     pthread_mutex_lock(&cut->lock);
-    cut->end = cut->first + (sealed - cut->point.epoch);
-    cut->unbroken_from = sealed + 1;
+    /* Without the memory, the cut only passes over that run. */
+    if (sealed.epoch >= cut->unbroken_from &&
+        array_reserve(&ended->items, &ended->capacity, ended->count + 1, sizeof *ended->items))
+        ended->items[ended->count++] =
+            (struct range){cut->unbroken_step, sealed.step, sealed.epoch};
+    cut->end = cut->first + (sealed.epoch - cut->point.epoch);
+    cut->unbroken_from = sealed.epoch + 1;
     pthread_mutex_unlock(&cut->lock);
 }
 
@@ -92,33 +99,64 @@ struct progress cut_progress(struct cut *cut)
     pthread_mutex_lock(&cut->lock);
     /* An epoch can be sealed before its commit has been noted. */
     uint64_t noted = cut->point.epoch + (cut->end - cut->first);
-    struct progress progress = {cut->store->next_history,
-                                min_u64(sealed.epoch, noted) >= cut->unbroken_from,
-                                cut->unbroken_step, sealed.step};
+    struct progress progress = {.history = cut->store->next_history,
+                                .has_cut = cut->point.epoch > 0,
+                                .cut_step = cut->point.step};
+    if (cut->ended.count > 0) {
+        progress.run = RUN_ENDED;
+        progress.first_step = cut->ended.items[0].start;
+        progress.last_step = cut->ended.items[0].end;
+    } else if (min_u64(sealed.epoch, noted) >= cut->unbroken_from) {
+        progress.run = RUN_GROWING;
+        progress.first_step = cut->unbroken_step;
+        progress.last_step = sealed.step;
+    }
     pthread_mutex_unlock(&cut->lock);
     return progress;
 }
 
-void cut_advance(struct cut *cut, const struct progress *all, uint32_t count)
+/* With the lock: to our newest step from `first` to `last`, if that is any further. */
+static void move_within(struct cut *cut, uint64_t first, uint64_t last)
 {
-    uint64_t first = 0, last = UINT64_MAX;
-    for (const struct progress *rank = all; rank < all + count; rank++) {
-        if (rank->history != cut->store->next_history || !rank->has_sealed)
-            return;
-        first = max_u64(first, rank->first_step);
-        last = min_u64(last, rank->last_step);
-    }
-    pthread_mutex_lock(&cut->lock);
     size_t passed = cut->first;
     while (passed < cut->end && cut->steps[passed] <= last)
         passed++;
-    if (passed > cut->first && cut->steps[passed - 1] >= first) {
-        cut->point = (struct concordia_point){cut->point.epoch + (passed - cut->first),
-                                              cut->steps[passed - 1], cut->store->next_history};
-        cut->first = passed;
-        hold_floor(cut);
+    if (passed == cut->first || cut->steps[passed - 1] < first)
+        return;
+    cut->point = (struct concordia_point){cut->point.epoch + (passed - cut->first),
+                                          cut->steps[passed - 1], cut->store->next_history};
+    cut->first = passed;
+    hold_floor(cut);
+}
+
+/* A run that ends no later than every other rank's has nothing more to offer. */
+static bool is_spent(const struct progress *rank, uint64_t earliest_end)
+{
+    return rank->run == RUN_ENDED && rank->last_step == earliest_end;
+}
+
+bool cut_advance(struct cut *cut, const struct progress *all, uint32_t count, uint32_t own_rank)
+{
+    uint64_t first = 0, last = UINT64_MAX;
+    bool all_have_runs = true, has_more = false;
+    pthread_mutex_lock(&cut->lock);
+    for (const struct progress *rank = all; rank < all + count; rank++) {
+        bool is_ours = rank->history == cut->store->next_history;
+        /* It may have gone by a run that we never saw. */
+        if (is_ours && rank->has_cut)
+            move_within(cut, rank->cut_step, rank->cut_step);
+        all_have_runs &= is_ours && rank->run != RUN_NONE;
+        first = max_u64(first, rank->first_step);
+        last = min_u64(last, rank->last_step);
     }
+    if (all_have_runs)
+        move_within(cut, first, last);
+    for (const struct progress *rank = all; all_have_runs && rank < all + count; rank++)
+        has_more |= is_spent(rank, last);
+    if (all_have_runs && is_spent(&all[own_rank], last))
+        ranges_forget(&cut->ended, cut->ended.items[0].ticket);
     pthread_mutex_unlock(&cut->lock);
+    return has_more;
 }
 
 struct concordia_point cut_point(struct cut *cut)

@@ -6,6 +6,7 @@
 #ifndef RECOVERY_GROUP_CUT_H
 #define RECOVERY_GROUP_CUT_H
 
+#include "ckpt/ranges.h"
 #include "recovery/group/post.h"
 #include "store/store.h"
 
@@ -18,6 +19,7 @@ struct cut {
     /* The steps of the epochs after `point`, committed and perhaps sealed. */
     uint64_t *steps;
     size_t first, end, capacity;
+    struct ranges ended;    /* runs of steps, both ends included, each with its last epoch */
     uint64_t unbroken_from; /* the first epoch since one was void or refused */
     uint64_t unbroken_step; /* its step, once it is committed */
 };
@@ -37,8 +39,11 @@ int cut_keep(struct cut *cut, uint64_t epoch);
 
 struct progress cut_progress(struct cut *cut);
 
-/* Moves on to the newest step that every rank has. */
-void cut_advance(struct cut *cut, const struct progress *all, uint32_t count);
+/*
+ * Moves on to the newest step that these show every rank to have. True: some rank will tell of a
+ * later run next time.
+ */
+bool cut_advance(struct cut *cut, const struct progress *all, uint32_t count, uint32_t own_rank);
 
 struct concordia_point cut_point(struct cut *cut);
 

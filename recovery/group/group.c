@@ -72,11 +72,11 @@ static int prepare(struct group *group, const struct settings *settings, struct 
     uint64_t timeout_ms = group->given.timeout_ms ? group->given.timeout_ms : settings->group_ms;
     group->meeting = (struct meeting){.postbox = &group->postbox,
                                       .ranks = group->ranks,
-                                      .posts = calloc(group->ranks.size, sizeof(struct post)),
+                                      .peers = calloc(group->ranks.size, sizeof(struct peer)),
                                       .timeout_ms = min_u64(timeout_ms, UINT32_MAX)};
     group->progress = calloc(group->ranks.size, sizeof *group->progress);
     group->postbox.folder = strdup(location->path);
-    if (!group->meeting.posts || !group->progress || !group->postbox.folder)
+    if (!group->meeting.peers || !group->progress || !group->postbox.folder)
         return fail_memory();
 
     struct store_request *request = &location->request;
@@ -120,14 +120,6 @@ static int gather_votes(void *context, const struct vote *mine, struct vote *all
                                : meeting_gather(&group->meeting, mine, all);
 }
 
-static int go_on_short(const struct agreement *agreement)
-{
-    if (!agreement->store)
-        return fail(agreement->store_status, "%s", agreement->store_failure);
-    notice("rank %u starts cold: %s", agreement->ranks.rank, error_message());
-    return store_roll_back(agreement->store, 0);
-}
-
 static int meet(struct group *group, const struct agreement *agreement, uint64_t *history,
                 enum post_state *state)
 {
@@ -136,14 +128,17 @@ static int meet(struct group *group, const struct agreement *agreement, uint64_t
         return fail(CONCORDIA_LOCKED, "%s", agreement->store_failure);
     int status = postbox_open(&group->postbox, group->ranks.rank);
     if (!status)
-        status = meeting_begin(&group->meeting, agreement->nonce);
+        status = meeting_begin(&group->meeting, agreement->nonce, agreement->store_status);
     if (status)
         return status;
     do {
         status = meeting_convene(&group->meeting, history);
+        if (status && !agreement->store)
+            return fail(agreement->store_status, "%s", agreement->store_failure);
         if (status == CONCORDIA_NOT_FOUND) {
             *state = POST_RUNNING_SHORT;
-            return go_on_short(agreement);
+            notice("rank %u starts cold: %s", group->ranks.rank, error_message());
+            return agreement_start_cold(agreement);
         }
         if (!status)
             status = agreement_reach(agreement, history);
@@ -153,34 +148,59 @@ static int meet(struct group *group, const struct agreement *agreement, uint64_t
 
 /* ---- Running ---- */
 
-/* With the lock. */
-static void swap_posts(struct group *group)
-{
-    struct post *own = &group->postbox.post;
-    struct progress mine = cut_progress(&group->cut);
-    if (memcmp(&mine, &own->progress, sizeof mine) != 0) {
-        own->progress = mine;
-        postbox_publish(&group->postbox);
-    }
-    for (uint32_t rank = 0; rank < group->ranks.size; rank++) {
-        struct post now = *own;
-        if (rank != group->ranks.rank && !postbox_read(&group->postbox, rank, &now))
-            continue;
-        if (now.progress.history == mine.history)
-            group->progress[rank] = now.progress;
-        /* Where some rank came late, we may not have met the process that is now among us. */
-        if (own->state == POST_RUNNING && now.process != group->meeting.posts[rank].process)
-            group->replaced = rank + 1;
-    }
-    cut_advance(&group->cut, group->progress, group->ranks.size);
-}
-
 static int check_replaced(const struct group *group)
 {
     uint32_t replaced = group->replaced;
     return replaced ? fail(CONCORDIA_VOID, "rank %u has started again, and so must rank %u",
                            replaced - 1, group->ranks.rank)
                     : CONCORDIA_OK;
+}
+
+/* Before the program can hear of it and exit, so that a supervisor knows whose fault that is. */
+static void note_replaced(struct group *group, uint32_t rank)
+{
+    group->replaced = rank + 1;
+    check_replaced(group);
+    notice("%s", error_message());
+    store_set(group->cut.store, COUNTER_LEFT_BEHIND, 1);
+    store_publish(group->cut.store);
+    board_resign();
+}
+
+static void read_post(struct group *group, uint32_t rank)
+{
+    struct peer *peer = &group->meeting.peers[rank];
+    struct post now;
+    if (!postbox_read(&group->postbox, rank, &now))
+        return;
+    bool is_ours = now.progress.history == group->postbox.post.progress.history;
+    if (is_ours)
+        group->progress[rank] = now.progress;
+    if (peer->is_member && now.process != peer->post.process && !group->replaced)
+        note_replaced(group, rank);
+    if (!peer->is_member && is_ours) /* it came late */
+        *peer = (struct peer){now, .is_member = true};
+}
+
+static void publish_progress(struct group *group)
+{
+    struct progress *told = &group->postbox.post.progress, now = cut_progress(&group->cut);
+    group->progress[group->ranks.rank] = now;
+    if (memcmp(&now, told, sizeof now) == 0)
+        return;
+    *told = now;
+    postbox_publish(&group->postbox);
+}
+
+/* With the lock. */
+static void swap_posts(struct group *group)
+{
+    publish_progress(group);
+    for (uint32_t rank = 0; rank < group->ranks.size; rank++)
+        if (rank != group->ranks.rank)
+            read_post(group, rank);
+    cut_advance(&group->cut, group->progress, group->ranks.size, group->ranks.rank);
+    publish_progress(group);
 }
 
 static void *watch_others(void *argument)
@@ -191,10 +211,6 @@ static void *watch_others(void *argument)
         swap_posts(group);
         uint64_t tick = cut_is_behind(&group->cut) ? BUSY_TICK_NS : IDLE_TICK_NS;
         condition_wait(&group->wake, &group->lock, clock_now() + tick);
-    }
-    if (group->running && check_replaced(group)) {
-        notice("%s", error_message());
-        board_resign();
     }
     pthread_mutex_unlock(&group->lock);
     return NULL;
@@ -208,6 +224,8 @@ static int begin_running(struct group *group, struct store *store, enum post_sta
     int status = activity_begin(store);
     if (status || group->given.gather)
         return status;
+    for (uint32_t rank = 0; rank < group->ranks.size; rank++)
+        group->meeting.peers[rank].is_member = state == POST_RUNNING;
     group->postbox.post.state = state;
     group->postbox.post.progress = cut_progress(&group->cut);
     status = postbox_publish(&group->postbox);
@@ -255,10 +273,12 @@ int group_find_cut(struct group *group, struct concordia_point *point)
     int status = CONCORDIA_OK;
     pthread_mutex_lock(&group->lock);
     if (group->given.gather) {
-        struct progress mine = cut_progress(&group->cut);
-        status = call_gather(group, &mine, group->progress, sizeof mine);
-        if (!status)
-            cut_advance(&group->cut, group->progress, group->ranks.size);
+        for (bool has_more = true; has_more && !status;) {
+            struct progress mine = cut_progress(&group->cut);
+            status = call_gather(group, &mine, group->progress, sizeof mine);
+            has_more = !status && cut_advance(&group->cut, group->progress, group->ranks.size,
+                                              group->ranks.rank);
+        }
     } else {
         swap_posts(group);
         status = check_replaced(group);
@@ -291,7 +311,7 @@ void group_close(struct group *group)
         pthread_join(group->thread, NULL);
     cut_free(&group->cut);
     postbox_close(&group->postbox);
-    free(group->meeting.posts);
+    free(group->meeting.peers);
     free(group->progress);
     free(group->path);
     free(group->identity);

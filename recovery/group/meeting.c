@@ -11,6 +11,7 @@
 #include "store/inspect.h"
 
 #define NAMED_MAX 8
+#define ROLL_CALL_NS (50 * NS_PER_MS)
 
 struct names {
     char text[128];
@@ -45,7 +46,7 @@ static bool any(const struct meeting *meeting, rank_test *is_meant)
 /* A rank's part in the meeting that we are in, or NULL. */
 static const struct ballot *ballot_of(const struct meeting *meeting, uint32_t rank)
 {
-    const struct post *post = &meeting->posts[rank];
+    const struct post *post = &meeting->peers[rank].post;
     uint64_t echo = meeting->postbox->post.ballot.echo;
     return post->ballot.echo == echo    ? &post->ballot
            : post->earlier.echo == echo ? &post->earlier
@@ -63,15 +64,33 @@ static bool is_silent(const struct meeting *meeting, uint32_t rank)
     return !ballot || ballot->round < meeting->postbox->post.ballot.round;
 }
 
-static bool is_running(const struct meeting *meeting, uint32_t rank)
+static bool has_writer(const struct meeting *meeting, uint32_t rank)
 {
     char *path = NULL;
     struct store_activity activity;
-    bool running = meeting->posts[rank].state >= POST_RUNNING &&
-                   rank_store_path(meeting->postbox->folder, rank, &path) == CONCORDIA_OK &&
-                   store_peek(path, &activity) == CONCORDIA_OK && activity.writer_alive;
+    bool found = rank_store_path(meeting->postbox->folder, rank, &path) == CONCORDIA_OK &&
+                 store_peek(path, &activity) == CONCORDIA_OK && activity.writer_alive;
     free(path);
-    return running;
+    return found;
+}
+
+static bool is_running(const struct meeting *meeting, uint32_t rank)
+{
+    return meeting->peers[rank].post.state >= POST_RUNNING && has_writer(meeting, rank);
+}
+
+static void look_for_absentees(struct meeting *meeting)
+{
+    for (uint32_t rank = 0; rank < meeting->ranks.size; rank++)
+        if (is_absent(meeting, rank) && has_writer(meeting, rank))
+            meeting->peers[rank].was_alive = true;
+}
+
+/* Such a rank can be mended and started again, which is no reason to give up everybody's state. */
+static bool was_kept_out(const struct meeting *meeting, uint32_t rank)
+{
+    const struct peer *peer = &meeting->peers[rank];
+    return is_absent(meeting, rank) && (peer->was_alive || peer->post.status);
 }
 
 /* Returns the digest of their nonces. A post that cannot be read just now stays as it was. */
@@ -81,8 +100,8 @@ static uint64_t read_posts(struct meeting *meeting)
     for (uint32_t rank = 0; rank < meeting->ranks.size; rank++) {
         struct post post;
         if (postbox_read(meeting->postbox, rank, &post))
-            meeting->posts[rank] = post;
-        digest = hash64(&meeting->posts[rank].nonce, sizeof post.nonce, digest);
+            meeting->peers[rank].post = post;
+        digest = hash64(&meeting->peers[rank].post.nonce, sizeof post.nonce, digest);
     }
     return digest;
 }
@@ -95,11 +114,12 @@ static uint64_t this_process(uint64_t random)
     return token + (uint64_t)process_id();
 }
 
-int meeting_begin(struct meeting *meeting, uint64_t nonce)
+int meeting_begin(struct meeting *meeting, uint64_t nonce, int status)
 {
     struct post *own = &meeting->postbox->post;
     /* Ranks that have yet to close still go by the progress. */
     *own = (struct post){.state = POST_MEETING,
+                         .status = (uint16_t)status,
                          .process = this_process(nonce),
                          .nonce = nonce,
                          .earlier = own->ballot,
@@ -112,7 +132,7 @@ int meeting_begin(struct meeting *meeting, uint64_t nonce)
 static bool find_short_group(const struct meeting *meeting, uint64_t *history)
 {
     for (uint32_t rank = 0; rank < meeting->ranks.size && !meeting->has_voted; rank++) {
-        const struct post *post = &meeting->posts[rank];
+        const struct post *post = &meeting->peers[rank].post;
         if (post->state == POST_RUNNING_SHORT &&
             post->progress.history != meeting->postbox->post.progress.history &&
             is_running(meeting, rank)) {
@@ -137,6 +157,10 @@ static int give_up(const struct meeting *meeting, uint64_t *history)
                     name_ranks(meeting, is_running).text, meeting->ranks.rank);
     if (meeting->has_voted)
         return fail_left(meeting);
+    if (any(meeting, was_kept_out))
+        return fail(CONCORDIA_TIMEOUT,
+                    "%s came, but did not join this group of %u; restart the whole group",
+                    name_ranks(meeting, was_kept_out).text, meeting->ranks.size);
     *history = meeting->postbox->post.ballot.echo;
     return fail(CONCORDIA_NOT_FOUND, "%s of %u did not arrive in %s within %" PRIu64 " ms",
                 name_ranks(meeting, is_absent).text, meeting->ranks.size, meeting->postbox->folder,
@@ -146,19 +170,23 @@ static int give_up(const struct meeting *meeting, uint64_t *history)
 int meeting_convene(struct meeting *meeting, uint64_t *history)
 {
     struct post *own = &meeting->postbox->post;
-    for (uint64_t start = clock_now();; clock_back_off(start)) {
+    for (uint64_t start = clock_now(), roll_call = start;; clock_back_off(start)) {
         uint64_t echo = read_posts(meeting);
         if (echo != own->ballot.echo) {
             own->ballot = (struct ballot){.echo = echo};
             int status = postbox_publish(meeting->postbox);
             if (status)
                 return status;
-            meeting->posts[meeting->ranks.rank] = *own;
+            meeting->peers[meeting->ranks.rank].post = *own;
         }
         if (find_short_group(meeting, history))
             return fail(CONCORDIA_NOT_FOUND, "the others have done so, when a rank was late");
         if (!any(meeting, is_absent))
             return CONCORDIA_OK;
+        if (clock_now() >= roll_call) {
+            look_for_absentees(meeting);
+            roll_call = clock_now() + ROLL_CALL_NS;
+        }
         if (clock_now() > meeting->deadline)
             return give_up(meeting, history);
     }

@@ -11,15 +11,22 @@
 #include "base/ranks.h"
 #include "recovery/group/post.h"
 
+struct peer {
+    struct post post; /* as last read */
+    bool was_alive;   /* its store has been seen to have a writer during the meeting */
+    bool is_member;   /* after the meeting: that process shares our history */
+};
+
 struct meeting {
     struct postbox *postbox;
     struct ranks ranks;
-    struct post *posts; /* everybody's, as last read */
+    struct peer *peers; /* every rank, this one too */
     uint64_t timeout_ms, deadline;
     bool has_voted;
 };
 
-int meeting_begin(struct meeting *meeting, uint64_t nonce);
+/* `status` is that of opening the store. */
+int meeting_begin(struct meeting *meeting, uint64_t nonce, int status);
 
 /*
  * Waits for all ranks. CONCORDIA_NOT_FOUND: some never came, and those that did start cold, in

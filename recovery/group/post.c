@@ -15,7 +15,7 @@
 /* A read that meets a write may see some of each. */
 #define READ_TRIES 8
 
-static_assert(sizeof(struct vote) == 56 && sizeof(struct post) == 320, "format");
+static_assert(sizeof(struct vote) == 56 && sizeof(struct post) == 328, "format");
 
 static uint64_t checksum_of(const struct post *post)
 {

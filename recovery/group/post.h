@@ -10,11 +10,22 @@
 
 #define POST_VERSION 1
 
-/* How far a rank has got since the ranks last agreed. */
+/*
+ * How far a rank has got since the ranks last agreed. Void epochs break its steps into runs, of
+ * which it tells the oldest that may yet hold the cut.
+ */
 struct progress {
     uint64_t history;
-    uint64_t has_sealed;
-    uint64_t first_step, last_step; /* of the epochs that it has sealed with none missing between */
+    uint32_t run; /* enum run_kind */
+    uint32_t has_cut;
+    uint64_t first_step, last_step; /* of that run */
+    uint64_t cut_step;
+};
+
+enum run_kind {
+    RUN_NONE = 0,
+    RUN_GROWING = 1,
+    RUN_ENDED = 2
 };
 
 /* One rank's say in one round of the agreement. */
@@ -43,7 +54,8 @@ enum post_state {
 struct post {
     uint64_t checksum;
     uint32_t version;
-    uint32_t state;
+    uint16_t state;
+    uint16_t status;  /* of the opening of its store */
     uint64_t process; /* random, and the same for all that one process opens */
     uint64_t nonce;   /* random, and new at each opening */
     struct ballot ballot;

@@ -177,6 +177,27 @@ START_TEST(the_cut_does_not_move_to_a_step_that_one_rank_lost)
 }
 END_TEST
 
+START_TEST(a_rank_that_was_refused_carries_on_once_the_slowest_has_caught_up)
+{
+    begin(_i, 2, MIB);
+    uint64_t step = 1;
+    for (int spell = 0; spell < 3; spell++) {
+        uint64_t first = step;
+        while (member_try_step(&ranks[0], step) == CONCORDIA_OK)
+            step++;
+        OK(concordia_acknowledge(ranks[0].store, NULL));
+        for (uint64_t each = first; each < step; each++) {
+            member_steps(&ranks[1], each, each);
+            party_find_cut(&party);
+            ck_assert_uint_eq(ranks[0].point.step, each);
+        }
+        ck_assert_uint_gt(step, first + 10);
+    }
+    party_expect_resume(&party, step - 1, 0);
+    party_close(&party);
+}
+END_TEST
+
 START_TEST(neither_keeping_nor_compacting_lets_the_cut_go)
 {
     begin(_i, 2, 0);
@@ -244,6 +265,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, through_a_folder_it_follows_unasked);
     tcase_add_loop_test(tests, the_cut_does_not_move_to_a_step_that_one_rank_lost, 0, WAY_COUNT);
     tcase_add_loop_test(tests, neither_keeping_nor_compacting_lets_the_cut_go, 0, WAY_COUNT);
+    tcase_add_loop_test(tests, a_rank_that_was_refused_carries_on_once_the_slowest_has_caught_up, 0,
+                        WAY_COUNT);
     tcase_add_test(tests, a_step_is_committed_once);
     tcase_add_loop_test(tests, a_damaged_cut_fails_once_and_then_all_start_cold, 0, WAY_COUNT);
     return suite;

@@ -79,9 +79,33 @@ START_TEST(a_rank_that_restarts_alone_fails_and_loses_nothing)
 }
 END_TEST
 
+START_TEST(a_rank_that_comes_but_cannot_join_costs_nothing)
+{
+    begin(BY_FOLDER, 2);
+    party_close(&party);
+    party.timeout_ms = SHORT_MS;
+    party.size = 3;
+    member_open(&ranks[1]);
+    expect_failure(&ranks[1], CONCORDIA_IDENTITY, "rank 1 of 3");
+    party.size = 2;
+    member_open(&ranks[0]);
+    expect_failure(&ranks[0], CONCORDIA_TIMEOUT, "rank 1 came, but did not join this group of 2");
+    party.timeout_ms = 0;
+    party_expect_resume(&party, 3, 0);
+    party_close(&party);
+}
+END_TEST
+
 START_TEST(the_others_hear_of_its_restart)
 {
     begin(BY_FOLDER, 2);
+    if (_i) { /* in a group that it had joined late */
+        party.timeout_ms = SHORT_MS;
+        ranks[1].stays_away = true;
+        party_expect_resume(&party, 0, 0);
+        member_open(&ranks[1]);
+        party_steps(&party, 1, 3);
+    }
     party.timeout_ms = SHORT_MS;
     OK(concordia_close(ranks[1].store));
     OK(concordia_cut(ranks[0].store, &ranks[0].point));
@@ -94,6 +118,7 @@ START_TEST(the_others_hear_of_its_restart)
     FAILS(concordia_cut(ranks[0].store, &ranks[0].point), CONCORDIA_VOID,
           "rank 1 has started again");
     ck_assert_uint_eq(ranks[0].point.step, 3);
+    ck_assert_uint_eq(counter(ranks[0].store, "left_behind"), 1);
     OK(concordia_close(ranks[0].store));
 }
 END_TEST
@@ -288,7 +313,8 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "meeting");
     tcase_add_test(tests, a_rank_that_never_arrives_is_named_and_all_start_cold);
     tcase_add_test(tests, a_rank_that_restarts_alone_fails_and_loses_nothing);
-    tcase_add_test(tests, the_others_hear_of_its_restart);
+    tcase_add_test(tests, a_rank_that_comes_but_cannot_join_costs_nothing);
+    tcase_add_loop_test(tests, the_others_hear_of_its_restart, 0, 2);
     tcase_add_loop_test(tests, one_ranks_failure_is_everybodys_and_loses_nothing, 0, WAY_COUNT);
     tcase_add_test(tests, a_group_can_be_opened_again_and_again);
     tcase_add_test(tests, killed_at_any_moment_all_resume_at_one_step_that_loses_nothing);

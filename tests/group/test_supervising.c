@@ -61,7 +61,7 @@ START_TEST(it_takes_over_from_a_writer_that_dies_or_stops_and_is_replaced)
 {
     static const int signals[] = {SIGKILL, SIGSTOP, SIGSEGV};
     setenv("ASAN_OPTIONS", "handle_segv=0", 1);
-    pid_t run = command_start(WORDS(LOGGED, RUN, WALKER, scratch_path("stop")));
+    pid_t run = command_start(WORDS(LOGGED, RUN, "--restarts=4", WALKER, scratch_path("stop")));
     pid_t standby = await_standby(1);
     for (int i = 0; i < (int)COUNT_OF(signals); i++) {
         pid_t writer = look_at("store").writer_pid, heir = standby;
@@ -94,15 +94,56 @@ START_TEST(a_standby_that_dies_or_stops_is_replaced_and_the_writer_left_alone)
 }
 END_TEST
 
-START_TEST(it_stays_out_when_the_run_is_over)
+START_TEST(it_stays_out_when_the_run_is_stopped)
 {
-    pid_t run = command_start(WORDS(LOGGED, RUN, "--restarts=0", WALKER, scratch_path("stop")));
+    pid_t run = command_start(WORDS(LOGGED, RUN, WALKER, scratch_path("stop")));
     pid_t standby = await_standby(1);
-    kill(_i ? run : look_at("store").writer_pid, _i ? SIGTERM : SIGKILL);
+    kill(run, SIGTERM);
     const struct result *result = command_finish(run);
-    assert_code(result, 128 + (_i ? SIGTERM : SIGKILL));
+    assert_code(result, 128 + SIGTERM);
     ck_assert_str_eq(result->out, "from 0\n");
     ck_assert(is_gone(standby));
+}
+END_TEST
+
+START_TEST(the_last_life_has_none_and_may_stop_for_a_while)
+{
+    pid_t run = command_start(WORDS(LOGGED, RUN, "--restarts=1", WALKER, scratch_path("stop")));
+    pid_t heir = await_standby(1);
+    kill(look_at("store").writer_pid, SIGKILL);
+    while (look_at("store").writer_pid != heir)
+        clock_sleep(NS_PER_MS);
+    clock_sleep(200 * NS_PER_MS);
+    kill(heir, SIGSTOP);
+    clock_sleep(800 * NS_PER_MS);
+    kill(heir, SIGCONT);
+    assert_code(let_finish(run), 0);
+    ck_assert_int_eq(count_of(log_text(), "is ready"), 1);
+}
+END_TEST
+
+START_TEST(one_that_stops_before_it_is_ready_is_replaced)
+{
+    static const char script[] = "if [ -e \"$CONCORDIA_STORE\" ] && mkdir \"$1.once\"; then kill "
+                                 "-STOP $$; fi; exec \"$0\" \"$1\"";
+    pid_t run = command_start(WORDS(LOGGED, RUN, "sh", "-c", script, WALKER, scratch_path("stop")));
+    await_standby(1);
+    rmdir(scratch_path("stop.once"));
+    assert_contains(log_text(), "the standby's heartbeat has stopped");
+    assert_code(let_finish(run), 0);
+}
+END_TEST
+
+START_TEST(a_script_goes_on_only_when_its_program_has_finished)
+{
+    pid_t run = command_start(WORDS(LOGGED, RUN, "sh", "-c", "\"$0\" \"$1\" >&2; echo after",
+                                    WALKER, scratch_path("stop")));
+    await_standby(1);
+    kill(look_at("store").writer_pid, SIGSTOP);
+    await_standby(2);
+    ck_assert_int_eq(rename(scratch_path("store"), scratch_path("moved")), 0);
+    await_text(scratch_path("log"), "the standby has left");
+    ck_assert_str_eq(let_finish(run)->out, "after\n");
 }
 END_TEST
 
@@ -199,6 +240,8 @@ START_TEST(servers_and_mistakes_are_refused_by_name)
     assert_contains(result->err, "llama-server cannot have a standby");
     assert_contains(command(RUN, "vllm", "serve", "model")->err, "vLLM cannot have a standby");
     assert_contains(ckptctl("run", "--heartbeat=1", "true")->err, "are for --standby");
+    assert_contains(command(RUN, "--heartbeat=0.01", "true")->err, "0.1 seconds or more");
+    assert_contains(command(RUN, "--restarts=0", "true")->err, "--restarts of 1 or more");
 }
 END_TEST
 
@@ -209,7 +252,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, it_takes_over_from_a_writer_that_dies_or_stops_and_is_replaced);
     tcase_add_loop_test(tests, a_standby_that_dies_or_stops_is_replaced_and_the_writer_left_alone,
                         0, 2);
-    tcase_add_loop_test(tests, it_stays_out_when_the_run_is_over, 0, 2);
+    tcase_add_test(tests, it_stays_out_when_the_run_is_stopped);
+    tcase_add_test(tests, the_last_life_has_none_and_may_stop_for_a_while);
+    tcase_add_test(tests, one_that_stops_before_it_is_ready_is_replaced);
+    tcase_add_test(tests, a_script_goes_on_only_when_its_program_has_finished);
     tcase_add_test(tests, stopping_the_supervisor_too_is_no_failure);
     tcase_add_test(tests, a_stopped_writer_is_found_behind_a_wrapper_in_another_session);
     tcase_add_test(tests, writer_and_standby_trade_gpus);

@@ -40,6 +40,11 @@ static int check_options(char *const argv[])
     const char *server = server_name(argv);
     if ((options.policy.heartbeat_ns || options.policy.standby_gpus) && !options.policy.standby)
         return fail(CONCORDIA_INVALID, "--heartbeat and --standby-gpus are for --standby");
+    if (options.policy.heartbeat_ns && options.policy.heartbeat_ns < HEARTBEAT_LEAST_NS)
+        return fail(CONCORDIA_INVALID, "--heartbeat must be 0.1 seconds or more");
+    if (options.policy.standby && options.policy.restarts == 0)
+        return fail(CONCORDIA_INVALID,
+                    "--standby needs --restarts of 1 or more, since a takeover is one");
     if (options.replica_ranks && !options.replica)
         return fail(CONCORDIA_INVALID, "--replica-ranks is for --replica");
     if (options.policy.standby && server)

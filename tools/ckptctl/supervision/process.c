@@ -91,6 +91,8 @@ int supervisor_begin(void)
 {
     static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
                                   SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2};
+    /* Or the program's own output could land in the middle of one of our lines. */
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     signal(SIGCHLD, SIG_DFL);
     sigset_t mask;
     sigemptyset(&mask);
@@ -232,6 +234,14 @@ bool process_ended(struct process *process)
         *program = started[--started_count];
     }
     return process->ended;
+}
+
+bool process_is_stopped(const struct process *process)
+{
+    siginfo_t info = {0};
+    return !process->ended &&
+           waitid(P_PID, (id_t)process->id, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid;
 }
 
 void process_signal(const struct process *process, int number)

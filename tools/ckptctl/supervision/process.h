@@ -49,6 +49,8 @@ int process_start_with(struct process *process, char *const argv[], const int *s
 /* Reaps what has ended, and says whether the program has. */
 bool process_ended(struct process *process);
 
+bool process_is_stopped(const struct process *process);
+
 void process_signal(const struct process *process, int number);
 
 /* Ends every program and all descendants: by SIGTERM, then by SIGKILL once `grace_ns` is over. */

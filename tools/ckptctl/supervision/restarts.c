@@ -81,11 +81,13 @@ static void back_off(struct run *run, uint64_t duration)
 /*
  * SIGKILL comes from an operator, a drill or the kernel's lack of memory, also through a shell. A
  * replay gives EX_TEMPFAIL when it is the machine that fails, say with a GPU that is full just now.
- * A collective fails for another rank's sake.
+ * A collective fails, and a rank is left behind, for another rank's sake.
  */
 static bool failed_by_itself(const struct run *run)
 {
     int code = process_exit_code(&run->life.process);
+    if (run->watch.counters[COUNTER_LEFT_BEHIND])
+        return false;
     return run->stalled || (code != 128 + SIGKILL && code != EXIT_COLLECTIVE_FAILED &&
                             !(code == EX_TEMPFAIL && run->watch.is_automatic));
 }
@@ -145,12 +147,12 @@ static void attend_replica(struct run *run)
         say("the store is not being replicated: %s", error_message());
 }
 
-static int start_life(struct run *run)
+static int start_life(struct run *run, bool is_last)
 {
     attend_replica(run);
     watch_begin(&run->watch, run->store);
     if (run->policy.standby)
-        return succession_next(&run->succession, &run->life);
+        return succession_next(&run->succession, &run->life, is_last);
     return process_start(&run->life.process, run->argv, NULL);
 }
 
@@ -181,7 +183,7 @@ static int run_lives(struct run *run)
 {
     uint64_t pause = 0, restarts = 0;
     while (!run->stop_signal) {
-        int status = start_life(run);
+        int status = start_life(run, restarts == run->policy.restarts);
         if (status)
             return status;
         supervise(run);

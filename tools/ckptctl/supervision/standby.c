@@ -62,13 +62,14 @@ void life_end(struct life *life)
 {
     if (!life_exists(life))
         return;
-    /* Those that can write come first, and may have overwritten their variables with a title. */
+    /* From the top down, so that no script runs on after its command has died. */
+    process_end_marked(&life->process, life->mark);
+    /* A process may have overwritten its variables with a title. */
     for (int seat = 0; seat < BOARD_SEATS; seat++) {
         pid_t holder = board_holder(life->board_fd, seat);
         if (holder > 0)
             kill(holder, SIGKILL);
     }
-    process_end_marked(&life->process, life->mark);
     life_forget(life);
 }
 
@@ -104,8 +105,12 @@ bool life_is_ready(const struct life *standby, const struct life *writer)
 
 uint64_t life_silence(struct life *life)
 {
-    uint64_t now = clock_now(), gap = min_u64(now - life->polled_at, LONGEST_GAP_NS), longest = 0;
+    uint64_t now = clock_now(), gap = min_u64(now - life->polled_at, LONGEST_GAP_NS);
     life->polled_at = now;
+    /* There is no heartbeat until it opens a store. */
+    life->stopped_ns =
+        life_exists(life) && process_is_stopped(&life->process) ? life->stopped_ns + gap : 0;
+    uint64_t longest = life->stopped_ns;
     for (int seat = 0; life_exists(life) && seat < BOARD_SEATS; seat++) {
         uint64_t beats = life->board->seats[seat].beats;
         bool is_silent = beats == life->seats[seat].beats && is_taken(life, seat);

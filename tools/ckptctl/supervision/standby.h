@@ -10,6 +10,7 @@
 #include "tools/ckptctl/supervision/process.h"
 
 #define HEARTBEAT_DEFAULT_NS (500 * NS_PER_MS)
+#define HEARTBEAT_LEAST_NS (100 * NS_PER_MS)
 
 /* Zeroed, there is none. It may be moved. */
 struct life {
@@ -18,7 +19,7 @@ struct life {
     int board_fd;
     char mark[64];
 
-    uint64_t polled_at;
+    uint64_t polled_at, stopped_ns;
     struct {
         uint64_t beats, silent_ns;
     } seats[BOARD_SEATS];
@@ -51,7 +52,7 @@ bool life_is_ready(const struct life *standby, const struct life *writer);
 /* How long one of its processes has been alive without a heartbeat. Call it often. */
 uint64_t life_silence(struct life *life);
 
-/* Another rank of its group has been replaced, so it must be too. */
+/* A writer whose group has started again without it, or a standby that cannot go on. */
 bool life_has_resigned(const struct life *life);
 
 void life_promote(struct life *standby);

@@ -21,9 +21,11 @@ static void postpone(struct succession *succession)
 bool succession_has_heir(struct succession *succession)
 {
     struct life *standby = &succession->standby;
-    if (life_exists(standby) && process_ended(&standby->process)) {
+    if (life_exists(standby) && (process_ended(&standby->process) || life_has_resigned(standby))) {
+        bool has_left = life_has_resigned(standby);
         postpone(succession);
-        say("the standby %s; the next starts in %s", process_fate(&standby->process).text,
+        say("the standby %s; the next starts in %s",
+            has_left ? "has left" : process_fate(&standby->process).text,
             duration_text(succession->pause_ns).text);
     }
     return life_exists(standby);
@@ -33,7 +35,7 @@ bool succession_has_heir(struct succession *succession)
 static bool is_due(struct succession *succession, const struct life *writer,
                    const struct watch *watch)
 {
-    if (!life_has_opened(writer))
+    if (!life_has_opened(writer) || succession->is_last_life)
         return false;
     uint64_t now = clock_now();
     if (succession->next_start == 0)
@@ -70,24 +72,27 @@ bool succession_tend(struct succession *succession, struct life *writer, const s
         succession->is_ready = true;
     }
     /* One that is stopped itself would turn the takeover into a hang. */
-    if (life_exists(standby) && life_silence(standby) > succession->heartbeat_ns &&
-        succession->is_ready) {
+    if (life_exists(standby) && life_silence(standby) > succession->heartbeat_ns) {
         say("the standby's heartbeat has stopped; killing it");
         postpone(succession);
     }
 
     if (life_has_resigned(writer))
         return true;
-    if (life_silence(writer) <= succession->heartbeat_ns || !succession->is_ready)
+    bool is_taking_over = succession->writer_was_standby && !life_has_opened(writer);
+    if (life_silence(writer) <= succession->heartbeat_ns || succession->is_last_life ||
+        !(succession->is_ready || is_taking_over))
         return false;
     say("%s has had no heartbeat for %s; killing it", succession->argv[0],
         duration_text(succession->heartbeat_ns).text);
     return true;
 }
 
-int succession_next(struct succession *succession, struct life *writer)
+int succession_next(struct succession *succession, struct life *writer, bool is_last)
 {
     bool has_heir = succession_has_heir(succession);
+    succession->writer_was_standby = has_heir;
+    succession->is_last_life = is_last;
     if (has_heir) {
         *writer = succession->standby;
         life_promote(writer);

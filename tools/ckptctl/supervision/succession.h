@@ -14,7 +14,8 @@ struct succession {
     const char *spare_gpus; /* NULL: a standby shares the writer's */
 
     struct life standby;
-    bool writer_has_spare_gpus;
+    bool writer_has_spare_gpus, writer_was_standby;
+    bool is_last_life; /* so a standby could never take over */
     bool is_ready, is_refused;
     uint64_t next_start, pause_ns;
 };
@@ -26,7 +27,7 @@ bool succession_has_heir(struct succession *succession);
 
 /* In the place of a writer that has been ended: promotes the standby, or else starts the program.
  */
-int succession_next(struct succession *succession, struct life *writer);
+int succession_next(struct succession *succession, struct life *writer, bool is_last);
 
 void succession_dismiss(struct succession *succession);
 
