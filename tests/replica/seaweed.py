@@ -108,7 +108,11 @@ class Seaweed:
     def is_ready(self):
         try:
             self.request("PUT", None)
-            return self.request("PUT", "ready", b"x" * 100_000)[0] == 200
+            # A server that has taken one write may still stall those that follow, for seconds.
+            key, body = f"ready-{secrets.token_hex(8)}", b"x" * 1000
+            tag = f'"{hashlib.md5(body).hexdigest()}"'
+            conditions = [{}, {"if-match": tag}] * 2
+            return all(self.request("PUT", key, body, unsigned=c)[0] == 200 for c in conditions)
         except OSError:
             return False
 
@@ -119,7 +123,7 @@ class Seaweed:
             for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                 leftover.unlink(missing_ok=True)
 
-    def request(self, method, key, body=b"", query=()):
+    def request(self, method, key, body=b"", query=(), unsigned=()):
         path = f"/{BUCKET}" + ("" if key is None else "/" + urllib.parse.quote(key))
         query = urllib.parse.urlencode(sorted(query), quote_via=urllib.parse.quote)
         now = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
@@ -139,6 +143,7 @@ class Seaweed:
             f"AWS4-HMAC-SHA256 Credential={self.key}/{scope}, SignedHeaders={names}, "
             f"Signature={signature.hex()}"
         )
+        headers.update(unsigned)
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
             connection.request(method, f"{path}?{query}" if query else path, body, headers)
