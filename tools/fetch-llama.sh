@@ -9,18 +9,7 @@ model=SmolLM2-135M-Instruct
 
 (need_wheels pytest==9.2.0 gguf==0.19.0 kubernetes-validate==1.37.0) || true
 (need_packages openssl=openssl systemd-analyze=systemd) || true
-
-if [ "$(cat "$folder/installed" 2>/dev/null)" != "$package" ]; then
-    if ! have micromamba; then
-        echo "There is no micromamba to install llama.cpp with, so its tests will be skipped."
-        exit 0
-    fi
-    echo "Installing with micromamba into $folder: $package"
-    rm -rf "$folder"
-    micromamba create --quiet --yes --prefix "$PWD/$folder" --channel conda-forge "$package" ||
-        { rm -rf "$folder" && exit 0; }
-    echo "$package" >"$folder/installed"
-fi
+need_conda "$folder" "$package" || exit 0
 
 if [ ! -e "$folder/$model.gguf" ] && tools/fetch-model.sh "build/models/$model"; then
     "$venv/bin/python" tests/llama/gguf_files.py "build/models/$model" "$folder/$model.gguf" || true

@@ -68,3 +68,19 @@ need_wheels() {
     echo "Installing with pip into $venv: $*"
     venv_pip install --quiet "$@" || die "cannot install $*"
 }
+
+# need_conda FOLDER PACKAGE: installs that from conda-forge, unless it is there. It may fail.
+need_conda() {
+    [ "$(cat "$1/installed" 2>/dev/null)" != "$2" ] || return 0
+    if ! have micromamba; then
+        echo "There is no micromamba to install $2 with, so the tests that need it will be skipped."
+        return 1
+    fi
+    echo "Installing with micromamba into $1: $2"
+    rm -rf "$1"
+    if ! micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "$2"; then
+        rm -rf "$1"
+        return 1
+    fi
+    echo "$2" >"$1/installed"
+}

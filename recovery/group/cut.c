@@ -153,7 +153,7 @@ bool cut_advance(struct cut *cut, const struct progress *all, uint32_t count, ui
         move_within(cut, first, last);
     for (const struct progress *rank = all; all_have_runs && rank < all + count; rank++)
         has_more |= is_spent(rank, last);
-    if (all_have_runs && is_spent(&all[own_rank], last))
+    if (all_have_runs && cut->ended.count > 0 && is_spent(&all[own_rank], last))
         ranges_forget(&cut->ended, cut->ended.items[0].ticket);
     pthread_mutex_unlock(&cut->lock);
     return has_more;

@@ -61,8 +61,7 @@ static int check_room(const char *path, uint64_t size)
     return CONCORDIA_OK;
 }
 
-/* Or the file's name could vanish with the power, and every sealed epoch with it. */
-static int sync_folder(const char *path)
+int medium_sync_folder(const char *path)
 {
     char buffer[PATH_MAX];
     int fd = open(folder_of(path, buffer), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -99,7 +98,7 @@ int medium_create(const char *path, uint64_t size, const void *head, size_t head
     if (named)
         unlink(source);
     close(fd);
-    return status ? status : sync_folder(path);
+    return status ? status : medium_sync_folder(path);
 }
 
 int medium_remove(const char *path)

@@ -84,6 +84,9 @@ int medium_inherit(struct medium *medium);
 /* Makes `path` appear at once, fully allocated and starting with `head`, unless it exists. */
 int medium_create(const char *path, uint64_t size, const void *head, size_t head_length);
 
+/* Or a new file's name could vanish with the power, and every sealed epoch with it. */
+int medium_sync_folder(const char *path);
+
 /* Removes a file if it is there. A device stays. */
 int medium_remove(const char *path);
 

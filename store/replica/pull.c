@@ -52,14 +52,7 @@ static int put_in_place(const char *made, const char *path, bool replaces)
     if (move(made, path, replaces) != 0)
         return errno == EEXIST ? fail_present(path)
                                : fail_errno("cannot create the store %s", path);
-    char buffer[PATH_MAX];
-    int fd = open(folder_of(path, buffer), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int status = CONCORDIA_OK;
-    if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
-        status = fail_errno("cannot sync the folder of the store %s", path);
-    if (fd >= 0)
-        close(fd);
-    return status;
+    return medium_sync_folder(path);
 }
 
 static int finish(struct s3 *s3, const struct manifest *manifest, struct store *store)
