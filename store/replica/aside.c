@@ -6,16 +6,29 @@
 #include "base/files.h"
 #include "store/header.h"
 #include "store/replica/note.h"
+#include "store/store.h"
+
+/* A copy of it may have been put back, and gone on. */
+static bool has_reached(const char *path, uint64_t sequence)
+{
+    struct store *store;
+    if (store_open(&(struct store_request){path, .mode = STORE_READ}, &store))
+        return false;
+    bool has = store->catalog.sealed.sequence >= sequence;
+    store_close(store, true);
+    return has;
+}
 
 static bool is_of(const char *path, const struct manifest *manifest)
 {
     struct medium medium;
     struct superblock superblock;
     struct replica_note note;
-    bool is = header_peek(path, MEDIUM_READ, &medium, &superblock) == CONCORDIA_OK &&
-              replica_note_read(&medium, superblock.store_id, &note) == CONCORDIA_OK &&
-              (superblock.store_id == manifest->owner ||
-               (note.parent == manifest->owner && same_commit(&note.pulled, &manifest->newest)));
+    bool is =
+        header_peek(path, MEDIUM_READ, &medium, &superblock) == CONCORDIA_OK &&
+        replica_note_read(&medium, superblock.store_id, &note) == CONCORDIA_OK &&
+        ((superblock.store_id == manifest->owner && has_reached(path, manifest->owner_sequence)) ||
+         (note.parent == manifest->owner && same_commit(&note.pulled, &manifest->newest)));
     medium_close(&medium, false);
     return is;
 }

@@ -1,4 +1,4 @@
-/* A store that has been set aside after a crash loop takes its replica with it. */
+/* A store that has been set aside after a crash loop is not to come back from its replica. */
 #ifndef STORE_REPLICA_ASIDE_H
 #define STORE_REPLICA_ASIDE_H
 

@@ -69,12 +69,15 @@ int http_check(void)
 
 static bool has_ended(const struct patience *patience)
 {
-    return (patience->cancelled && *patience->cancelled) || clock_now() >= patience->deadline;
+    return (patience->cancelled && *patience->cancelled) ||
+           (patience->is_interrupted && patience->is_interrupted()) ||
+           clock_now() >= patience->deadline;
 }
 
 int patience_check(const struct patience *patience)
 {
-    return has_ended(patience) ? fail(CONCORDIA_TIMEOUT, "the time ran out") : CONCORDIA_OK;
+    return has_ended(patience) ? fail(CONCORDIA_TIMEOUT, "the time ran out, or it was interrupted")
+                               : CONCORDIA_OK;
 }
 
 static size_t give_body(char *bytes, size_t size, size_t count, void *context)

@@ -15,6 +15,7 @@ struct patience {
     uint64_t stall_ns;            /* after which one that moves nothing has failed */
     uint64_t deadline;            /* for everything; NEVER if there is none */
     const atomic_bool *cancelled; /* may be NULL */
+    bool (*is_interrupted)(void); /* the same */
 };
 
 struct http {

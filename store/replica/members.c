@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/util.h"
@@ -173,10 +174,23 @@ int members_here(const struct replica_set *set, struct members *members)
     return status;
 }
 
+bool member_is_missing(const struct member *member)
+{
+    struct store_summary summary;
+    if (access(member->path, F_OK) != 0)
+        return true;
+    /* The counter spares most stores a reading of their journal. */
+    return store_peek(member->path, &summary.activity) == CONCORDIA_OK &&
+           !summary.activity.writer_alive && summary.activity.counters[COUNTER_SEALED_EPOCH] == 0 &&
+           store_inspect(member->path, &summary) == CONCORDIA_OK && summary.sealed.epoch == 0;
+}
+
 bool members_are_all_here(const struct replica_set *set)
 {
     struct members members = {0};
     bool are_all = members_here(set, &members) == CONCORDIA_OK && members.count > 0;
+    for (size_t i = 0; i < members.count; i++)
+        are_all = are_all && !member_is_missing(&members.items[i]);
     if (are_all && members.items[0].is_rank) {
         uint64_t size = group_size_of(members.items[0].path), ours = 0;
         for (uint32_t rank = 0; rank < min_u64(size, RANKS_MAX); rank++)
@@ -197,6 +211,7 @@ static int examine_last(const struct replica_set *set, struct s3 *s3, bool every
     int status = manifest_get(s3, &found);
     const struct seal *newest = &found.manifest.newest;
     member->held = (struct concordia_point){newest->epoch, newest->step, newest->history};
+    member->sealed_wall_ns = newest->wall_ns;
     member->is_set_aside = replica_is_set_aside(member->path, &found.manifest);
     bool is_wanted = (newest->epoch > 0 || status == CONCORDIA_DAMAGED) &&
                      (!member->is_rank || is_ours(set, member->rank, found.manifest.ranks));
@@ -231,6 +246,21 @@ static int find_ranks(const struct replica_set *set, struct s3 *s3, bool every,
     return status;
 }
 
+/* A URL may have served a single store and a group in turn. */
+static void keep_later_shape(struct members *members)
+{
+    struct member *items = members->items;
+    if (members->count < 2 || items[0].is_rank)
+        return;
+    if (items[1].sealed_wall_ns > items[0].sealed_wall_ns) {
+        free(items[0].path);
+        memmove(items, items + 1, --members->count * sizeof *items);
+        return;
+    }
+    while (members->count > 1)
+        drop_last(members);
+}
+
 int members_there(const struct replica_set *set, const struct patience *patience, bool every,
                   struct members *members)
 {
@@ -238,8 +268,11 @@ int members_there(const struct replica_set *set, const struct patience *patience
     int status = add_member(members, set, NULL);
     if (!status)
         status = examine_last(set, &s3, every, members);
-    if (!status && (every || members->count == 0))
+    bool is_damaged = members->count > 0 && members->items[0].held.epoch == 0;
+    if (!status && (every || !is_damaged))
         status = find_ranks(set, &s3, every, members);
+    if (!status && !every)
+        keep_later_shape(members);
     http_close(&s3.http);
     return status;
 }

@@ -22,6 +22,7 @@ struct member {
 
     /* If it was found there: */
     struct concordia_point held;
+    uint64_t sealed_wall_ns;
     bool is_set_aside; /* see aside.h */
 };
 
@@ -37,6 +38,9 @@ int replica_set_init(struct replica_set *set, const char *path, const char *url,
 
 /* CONCORDIA_NOT_FOUND: there is none yet. */
 int members_here(const struct replica_set *set, struct members *members);
+
+/* There is no store at its path, or one with neither an epoch nor a writer. */
+bool member_is_missing(const struct member *member);
 
 /* Whether it is sure, with no help from the server, that none is missing here. */
 bool members_are_all_here(const struct replica_set *set);

@@ -9,10 +9,14 @@
 #include "store/replica/members.h"
 #include "store/replica/mirror.h"
 #include "store/replica/note.h"
+#include "store/replica/previous.h"
 #include "store/replica/removal.h"
 
 /* For which a pull can go on with a manifest that has been replaced. */
 #define GRACE_NS (60 * NS_PER_S)
+
+/* With nothing to send, how often it checks that the replica is still its own. */
+#define CONFIRMING_NS (10 * NS_PER_S)
 
 struct pusher {
     char *path;
@@ -28,6 +32,8 @@ struct pusher {
     struct mirror mirror;
     struct file_list retired;
     bool may_have_orphans;
+    bool is_forced; /* in the push that is under way */
+    uint64_t confirmed_at;
 };
 
 struct pusher *pusher_new(const char *path, const struct location *location)
@@ -159,8 +165,9 @@ static int make_claim(struct pusher *pusher, bool replaces)
     if (status && status != CONCORDIA_DAMAGED)
         return status;
     const struct manifest *there = &found.manifest;
-    replaces |= there->owner != superblock_of(pusher)->store_id &&
-                replica_is_set_aside(pusher->path, there) && !was_pulled_from(pusher, there);
+    bool succeeds = !replaces && there->owner != superblock_of(pusher)->store_id &&
+                    replica_is_set_aside(pusher->path, there) && !was_pulled_from(pusher, there);
+    replaces |= succeeds;
     bool is_mere_copy =
         was_pulled_from(pusher, there) && same_commit(&survey.newest, &pusher->note.pulled);
     if (is_mere_copy && !replaces) {
@@ -170,6 +177,8 @@ static int make_claim(struct pusher *pusher, bool replaces)
     status = replaces ? CONCORDIA_OK : check_descent(pusher, there, &survey.newest);
     if (status)
         pusher->note.held = (struct seal){0};
+    if (succeeds && survey.newest.epoch > 0)
+        status = previous_keep(&pusher->s3, there);
     return status || survey.newest.epoch == 0 ? status : take_over(pusher, &found, replaces);
 }
 
@@ -188,6 +197,8 @@ static int publish(struct pusher *pusher)
         status = draft_shorten(draft);
     if (!status)
         status = draft_send_log(draft, &next);
+    if (!status && !pusher->is_forced && previous_is_due(&pusher->manifest, &next))
+        status = previous_keep(&pusher->s3, &pusher->manifest);
     if (!status)
         status = manifest_update(&pusher->s3, &next);
     if (status)
@@ -232,6 +243,9 @@ static int update(struct pusher *pusher, const struct push_request *request, boo
     if (!is_published(pusher)) {
         status = publish(pusher);
         *is_new = is_published(pusher);
+    } else if (request->is_last || clock_now() - pusher->confirmed_at > CONFIRMING_NS) {
+        status = manifest_confirm(&pusher->s3, &pusher->manifest);
+        pusher->confirmed_at = status ? 0 : clock_now();
     }
     return status ? status : tidy(pusher, request->is_last);
 }
@@ -245,7 +259,7 @@ static void write_note(struct pusher *pusher, int status, uint64_t sent_bytes)
     if (strcmp(note.url, s3_url(&pusher->s3)) != 0)
         note.held = (struct seal){0};
     if (!status || pusher->has_claim)
-        note.held = pusher->manifest.newest;
+        note.held = status == CONCORDIA_LOCKED ? (struct seal){0} : pusher->manifest.newest;
     if (pusher->has_claim)
         note.held_sequence = pusher->manifest.owner_sequence;
     memcpy(note.url, s3_url(&pusher->s3), sizeof note.url);
@@ -271,6 +285,7 @@ int pusher_push(struct pusher *pusher, const struct push_request *request,
     *result = (struct push_result){0};
     pusher->s3.http.patience = request->patience;
     pusher->s3.sent_bytes = 0;
+    pusher->is_forced = request->replaces;
     if (pusher->is_open && source_has_gone(&pusher->source))
         pusher_rest(pusher);
     int status = pusher->is_open ? CONCORDIA_OK : open_store(pusher);

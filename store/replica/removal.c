@@ -58,6 +58,11 @@ static int note_listed(void *context, const char *name, uint64_t size)
     return file_name_parse(name, &file.kind, &file.id) ? add_file(context, file) : CONCORDIA_OK;
 }
 
+int file_list_read(struct s3 *s3, struct file_list *list)
+{
+    return s3_list(s3, FILE_NAME_START, note_listed, list);
+}
+
 static int compare_files(const void *a, const void *b)
 {
     const struct replica_file *first = a, *second = b;
@@ -94,7 +99,7 @@ int retire_orphans(struct s3 *s3, struct file_list *retired, const struct index 
                    const struct manifest *manifest)
 {
     struct file_list listed = {0};
-    int status = s3_list(s3, FILE_NAME_START, note_listed, &listed);
+    int status = file_list_read(s3, &listed);
     /* A later pusher claims before it uploads. If none has by now, nothing listed is its. */
     if (!status)
         status = manifest_confirm(s3, manifest);

@@ -16,6 +16,8 @@ struct file_list {
     size_t count, capacity;
 };
 
+/* Adds every file of ours that is on the server. */
+int file_list_read(struct s3 *s3, struct file_list *list);
 void file_list_free(struct file_list *list);
 
 /* After a manifest has taken the place of `before`: frees its slots, and lists what it let go. */

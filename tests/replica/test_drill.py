@@ -23,12 +23,12 @@ def failure(rig, *arguments, **variables):
 def test_a_lost_store_comes_back_and_the_replica_at_the_url_is_untouched(rig, shape):
     rig.write(5)
     rig.push()
-    before = rig.keys()
+    before = rig.sizes()
     faults = drill(rig, *shape, "--kills=4", "--fault=lose-store", SUBJECT)["faults"]
     assert [fault["kind"] for fault in faults] == ["lose-store"] * 4
     assert all(fault["resumed_epoch"] > 0 for fault in faults)
     assert max(fault["replica_epoch"] for fault in faults) > faults[0]["replica_epoch"]
-    assert rig.keys() == before
+    assert rig.sizes() == before
     assert rig.restored_step() == 5
 
 
@@ -37,7 +37,7 @@ def test_it_joins_the_other_faults_and_a_standby(rig):
     kinds = {fault["kind"] for fault in report["faults"]}
     assert kinds == {"kill", "kill-commit", "stop", "lose-store"}
     assert report["takeovers"] > 0
-    assert not rig.keys()
+    assert not rig.sizes()
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_program_that_ignores_what_was_pulled_fails(rig, flaw, start, words):
     found = failure(rig, SUBJECT, flaw)
     assert found.startswith(start)
     assert words in found
-    assert not rig.keys()
+    assert not rig.sizes()
 
 
 def test_a_replica_that_has_lost_its_data_fails(rig, relay):
@@ -97,4 +97,4 @@ def test_an_interrupted_drill_erases_its_keys(rig):
     )
     wait_for(rig.packs)
     rig.stop(process, -signal.SIGTERM)
-    assert not rig.keys()
+    assert not rig.sizes()

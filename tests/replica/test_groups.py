@@ -50,6 +50,44 @@ def test_a_follower_goes_back_with_its_rank(rig):
     assert rig.check(copy / "rank-1") == 45
 
 
+def test_a_cold_start_keeps_what_the_replicas_held(rig):
+    run_group(rig, [40, 40])
+    rig.finish(rig.start_push())
+    assert run_group(rig, [41, 45]) == {41}
+    rig.finish(rig.start_push())
+    assert run_group(rig, [42, 42]) == {42}
+    rig.finish(rig.start_push())
+    assert not any("previous" in key for key in rig.sizes())
+
+    (rig.store / "rank-0").unlink()
+    assert run_group(rig, [5, 5]) == {1}
+    rig.push("--ranks", "1")
+    assert [rig.restored_step(below) for below in ["/rank-1", "/previous/rank-1"]] == [5, 42]
+
+
+def test_of_a_store_and_a_group_at_one_url_the_later_is_pulled(rig):
+    single = rig.folder / "single"
+    rig.write(10, store=single)
+    rig.push(store=single)
+    run_group(rig, [20, 20])
+    rig.finish(rig.start_push())
+    rig.ckptctl("pull", rig.url, copy := rig.folder / "copy")
+    assert rig.check(copy / "rank-1") == 20
+    rig.write(30, store=single)
+    rig.push(store=single)
+    assert rig.restored_step() == 30
+
+
+def test_an_idle_follower_finds_that_it_was_displaced(rig):
+    rig.write(10)
+    follower = rig.follow()
+    wait_for(lambda: rig.held_step() == 10)
+    rig.write(3, store=(other := rig.folder / "other"))
+    rig.push("--force", store=other)
+    rig.stop(follower, code=6)
+    assert rig.held_step() == 0
+
+
 def test_a_rank_keeps_a_bounded_trail_across_pushes(rig):
     rig.store = rig.folder / "rank-3"
     for last in range(150, 2101, 150):

@@ -82,7 +82,8 @@ static void *follow(void *argument)
 {
     struct hand *hand = argument;
     struct crew *crew = hand->crew;
-    struct patience patience = {FOLLOWER_RETRY_NS, crew->timeout_ns, NEVER, &crew->stopping};
+    struct patience patience = {FOLLOWER_RETRY_NS, crew->timeout_ns, NEVER,
+                                .cancelled = &crew->stopping};
     if (getpriority(PRIO_PROCESS, (id_t)gettid()) < NICENESS)
         setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS); /* of this thread alone */
     for (uint64_t pause = crew->interval_ns;;) {
@@ -104,7 +105,8 @@ static void *conclude(void *argument)
     struct hand *hand = argument;
     uint64_t timeout = hand->crew->timeout_ns;
     hand->status =
-        push_once(hand, (struct push_request){{timeout, timeout, .deadline = hand->deadline},
+        push_once(hand, (struct push_request){{timeout, timeout, .deadline = hand->deadline,
+                                               .is_interrupted = hand->crew->is_interrupted},
                                               .is_last = true});
     flockfile(stderr);
     if (hand->status)

@@ -16,7 +16,8 @@ struct hand;
 struct crew {
     struct replica_set set;
     uint64_t interval_ns, timeout_ns;
-    bool replaces; /* until each store has been pushed once */
+    bool replaces;                /* until each store has been pushed once */
+    bool (*is_interrupted)(void); /* ends the final push; may be NULL */
     /* After each push that brought something, on any thread but on one at a time. May be NULL. */
     void (*report)(const struct member *member, const struct push_result *result);
 

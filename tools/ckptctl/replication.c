@@ -4,16 +4,20 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "store/replica/previous.h"
 #include "store/replica/pull.h"
 #include "store/replica/removal.h"
 #include "tools/ckptctl/output.h"
 #include "tools/ckptctl/replica_crew.h"
+#include "tools/ckptctl/supervision/process.h"
 
 /* The program waits meanwhile. */
 #define RETRY_NS (5 * NS_PER_S)
 #define STALL_NS (10 * NS_PER_S)
 
 static const struct patience patience = {RETRY_NS, STALL_NS, .deadline = NEVER};
+static const struct patience until_stopped = {RETRY_NS, STALL_NS, NEVER,
+                                              .is_interrupted = supervisor_is_asked_to_stop};
 
 struct replication {
     struct crew crew;
@@ -29,6 +33,7 @@ int replication_open(const char *store, const char *url, const char *ranks,
         return fail_memory();
     replication->crew.interval_ns = PUSH_INTERVAL_NS;
     replication->crew.timeout_ns = REPLICA_TIMEOUT_NS;
+    replication->crew.is_interrupted = supervisor_is_asked_to_stop;
     crew_init(&replication->crew);
     replication->store = strdup(store);
     replication->ranks = ranks ? strdup(ranks) : NULL;
@@ -56,13 +61,18 @@ void replication_close(struct replication *replication)
 static int pull_missing(const struct replica_set *set)
 {
     struct members members = {0};
-    int status = members_there(set, &patience, false, &members);
+    int status = members_there(set, &until_stopped, false, &members);
     for (size_t i = 0; i < members.count && !status; i++) {
         const struct member *member = &members.items[i];
         struct pull_result result;
-        if (access(member->path, F_OK) == 0 || member->is_set_aside)
+        if (!member_is_missing(member))
             continue;
-        status = replica_pull(member, &patience, false, &result);
+        if (member->is_set_aside) {
+            say("%s is not pulled, since it holds the state that was set aside",
+                member->location.url);
+            continue;
+        }
+        status = replica_pull(member, &until_stopped, access(member->path, F_OK) == 0, &result);
         if (!status)
             say("pulled %s from %s: epoch %" PRIu64 ", step %" PRIu64 ", in %s", member->path,
                 member->location.url, result.newest.epoch, result.newest.step,
@@ -90,6 +100,8 @@ int replication_restore(struct replication *replication)
     if (!status)
         return CONCORDIA_OK;
     say("%s", error_message());
+    if (supervisor_is_asked_to_stop())
+        return status;
     /* A group that lacks a store empties the others, whose pushes would then undo its replica. */
     replication->abstains |= has_any_store(&crew->set);
     say("going on without the replica's state, which is left as it is%s",
@@ -118,26 +130,12 @@ int replication_finish(struct replication *replication, uint64_t timeout_ns)
                 replication->crew.set.location.url);
 }
 
-static int erase(struct replication *replication, bool every)
+static int erase_at(const struct location *location)
 {
-    crew_dismiss(&replication->crew, true);
-    struct members members = {0};
-    int status = members_there(&replication->crew.set, &patience, every, &members);
-    for (size_t i = 0; i < members.count && !status; i++) {
-        if (!every && !members.items[i].is_set_aside)
-            continue;
-        struct s3 s3 = {.http = {members.items[i].location, .patience = patience}};
-        status = replica_erase(&s3);
-        http_close(&s3.http);
-    }
-    members_free(&members);
+    struct s3 s3 = {.http = {*location, .patience = patience}};
+    int status = replica_erase(&s3);
+    http_close(&s3.http);
     return status;
-}
-
-void replication_disown(struct replication *replication)
-{
-    if (erase(replication, false))
-        say("%s; the replica stays until the next store takes its place", error_message());
 }
 
 int replication_held(struct replication *replication, struct concordia_point *point)
@@ -160,5 +158,17 @@ int replication_held(struct replication *replication, struct concordia_point *po
 
 int replication_erase(struct replication *replication)
 {
-    return erase(replication, true);
+    crew_dismiss(&replication->crew, true);
+    struct members members = {0};
+    int status = members_there(&replication->crew.set, &patience, true, &members);
+    for (size_t i = 0; i < members.count && !status; i++) {
+        struct location previous;
+        status = previous_location(&members.items[i].location, &previous);
+        if (!status)
+            status = erase_at(&previous);
+        if (!status)
+            status = erase_at(&members.items[i].location);
+    }
+    members_free(&members);
+    return status;
 }

@@ -38,12 +38,6 @@ void replication_stop(struct replication *replication);
 /* Stops, and pushes what is left, for at most `timeout_ns`. It says why, if that fails. */
 int replication_finish(struct replication *replication, uint64_t timeout_ns);
 
-/*
- * After the store, or the folder, has become PATH.failed: stops, and removes the replica if it is
- * that store's. One that cannot be reached is still never restored while PATH.failed is there.
- */
-void replication_disown(struct replication *replication);
-
 /* Asks the server for the newest epoch; in a group, of the rank that is furthest behind. */
 int replication_held(struct replication *replication, struct concordia_point *point);
 

@@ -98,6 +98,11 @@ static void mention_store(const struct run *run)
         remove_automatic_stores(run->store);
     else if (is_automatic && (store.note.ending != ENDING_NONE || store.note.why[0]))
         say("the next run will start cold; to free the store's memory: rm %s", run->store);
+    else if (run->replication && stat(run->store, &info) == 0)
+        say("the same command will resume from %s, or else from its replica; to start afresh, "
+            "remove "
+            "that and give another URL",
+            run->store);
     else if (stat(run->store, &info) == 0)
         say("the same command will resume from its store; to start afresh and free the memory: "
             "rm %s%s",

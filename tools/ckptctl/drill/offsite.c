@@ -122,10 +122,14 @@ static bool are_of_one_history(const struct drill *drill)
 /* Nothing that this machine had, or knew of the replica, goes on to the next. */
 static bool move_to_new_machine(struct drill *drill)
 {
-    return drill_check(drill, site_clear(drill)) && check_replica(drill, connect_replica(drill)) &&
-           (replication_restore(drill->replication) == CONCORDIA_OK ||
-            drill_fail(drill, "replica-failed",
-                       "the replica cannot be pulled; standard error says why"));
+    if (!drill_check(drill, site_clear(drill)) || !check_replica(drill, connect_replica(drill)))
+        return false;
+    if (replication_restore(drill->replication) == CONCORDIA_OK)
+        return true;
+    /* A request to stop ends a pull too. */
+    return drill_wait(drill, NULL, 0) &&
+           drill_fail(drill, "replica-failed",
+                      "the replica cannot be pulled; standard error says why");
 }
 
 bool offsite_can_be_pulled(struct drill *drill)

@@ -135,6 +135,14 @@ bool signal_means_stop(int number)
     return number != 0 && number != SIGUSR1 && number != SIGUSR2;
 }
 
+bool supervisor_is_asked_to_stop(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+           sigismember(&pending, SIGHUP) || sigismember(&pending, SIGQUIT);
+}
+
 void supervisor_die(int number)
 {
     fflush(stdout);

@@ -32,6 +32,9 @@ struct caught_signal supervisor_wait(const int *fds, uint64_t timeout_ns);
 /* Whether this signal asks ckptctl to stop, rather than being a message for the program. */
 bool signal_means_stop(int number);
 
+/* For work that blocks: whether such a signal awaits supervisor_wait. Any thread may ask. */
+bool supervisor_is_asked_to_stop(void);
+
 /* Ends ckptctl as that signal would have, so that a calling shell knows it was interrupted. */
 _Noreturn void supervisor_die(int number);
 

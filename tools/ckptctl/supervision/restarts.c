@@ -143,13 +143,21 @@ static void attend_replica(struct run *run)
     if (!run->replication || succession_has_heir(&run->succession))
         return;
     replication_restore(run->replication);
-    if (replication_start(run->replication))
+    if (supervisor_is_asked_to_stop()) {
+        while (!run->stop_signal) {
+            struct caught_signal caught = supervisor_wait(NULL, 0);
+            if (caught.number)
+                forward(run, caught);
+        }
+        run->life.process =
+            (struct process){.ended = true, .wait_status = W_EXITCODE(0, run->stop_signal)};
+    } else if (replication_start(run->replication)) {
         say("the store is not being replicated: %s", error_message());
+    }
 }
 
 static int start_life(struct run *run, bool is_last)
 {
-    attend_replica(run);
     watch_begin(&run->watch, run->store);
     if (run->policy.standby)
         return succession_next(&run->succession, &run->life, is_last);
@@ -159,11 +167,8 @@ static int start_life(struct run *run, bool is_last)
 /* Returns the pause that it took, which a standby is spared. */
 static uint64_t prepare_restart(struct run *run, uint64_t restart, uint64_t last_pause)
 {
-    if (failed_by_itself(run) && crash_loop_count(&run->loop, &run->watch, run->argv[0])) {
+    if (failed_by_itself(run) && crash_loop_count(&run->loop, &run->watch, run->argv[0]))
         succession_dismiss(&run->succession);
-        if (run->replication)
-            replication_disown(run->replication);
-    }
     struct short_text fate = process_fate(&run->life.process);
     if (succession_has_heir(&run->succession)) {
         say("%s %s; its standby takes over, as restart %" PRIu64 " of %" PRIu64, run->argv[0],
@@ -183,6 +188,9 @@ static int run_lives(struct run *run)
 {
     uint64_t pause = 0, restarts = 0;
     while (!run->stop_signal) {
+        attend_replica(run);
+        if (run->stop_signal)
+            break;
         int status = start_life(run, restarts == run->policy.restarts);
         if (status)
             return status;

@@ -107,18 +107,21 @@ uint64_t life_silence(struct life *life)
 {
     uint64_t now = clock_now(), gap = min_u64(now - life->polled_at, LONGEST_GAP_NS);
     life->polled_at = now;
-    /* There is no heartbeat until it opens a store. */
-    life->stopped_ns =
-        life_exists(life) && process_is_stopped(&life->process) ? life->stopped_ns + gap : 0;
-    uint64_t longest = life->stopped_ns;
+    uint64_t longest = 0;
+    bool has_seat = false;
     for (int seat = 0; life_exists(life) && seat < BOARD_SEATS; seat++) {
         uint64_t beats = life->board->seats[seat].beats;
-        bool is_silent = beats == life->seats[seat].beats && is_taken(life, seat);
+        bool is_seated = is_taken(life, seat),
+             is_silent = is_seated && beats == life->seats[seat].beats;
+        has_seat |= is_seated;
         life->seats[seat].beats = beats;
         life->seats[seat].silent_ns = is_silent ? life->seats[seat].silent_ns + gap : 0;
         longest = max_u64(longest, life->seats[seat].silent_ns);
     }
-    return longest;
+    /* There is no heartbeat until it opens a store. */
+    bool is_stopped = !has_seat && life_exists(life) && process_is_stopped(&life->process);
+    life->stopped_ns = is_stopped ? life->stopped_ns + gap : 0;
+    return max_u64(longest, life->stopped_ns);
 }
 
 bool life_has_resigned(const struct life *life)
