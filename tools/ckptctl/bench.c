@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "store/inspect.h"
-#include "tools/ckptctl/command.h"
-#include "tools/ckptctl/output.h"
-#include "tools/ckptctl/stores.h"
+#include "tools/ckptctl/common/command.h"
+#include "tools/ckptctl/common/output.h"
+#include "tools/ckptctl/common/stores.h"
 
 #define QUICK_SHRINK 16
 

@@ -4,7 +4,7 @@
 #include "base/build_config.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "tools/ckptctl/command.h"
+#include "tools/ckptctl/common/command.h"
 
 static const struct command *const commands[] = {
     &run_command,    &drill_command, &status_command, &ls_command,      &log_command,

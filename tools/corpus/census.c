@@ -7,8 +7,8 @@
 #include "base/table.h"
 #include "interpose/image/target.h"
 #include "interpose/ptx/ptx.h"
+#include "tools/ckptctl/common/output.h"
 #include "tools/ckptctl/kernels/tally.h"
-#include "tools/ckptctl/output.h"
 #include "tools/corpus/corpus.h"
 
 #define LEAST_PERCENT_TRACEABLE 95

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "interpose/code/gpus.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 
 /* What the driver would say of such a GPU's multiprocessors. */
 static struct gpu gpu_of(unsigned architecture)

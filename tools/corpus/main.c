@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "tools/ckptctl/command.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/command.h"
+#include "tools/ckptctl/common/output.h"
 #include "tools/corpus/corpus.h"
 
 static const char usage[] =

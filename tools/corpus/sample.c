@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 #include "interpose/image/target.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 #include "tools/corpus/corpus.h"
 #include "tools/corpus/growth.h"
 

@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "tools/ckptctl/bench/bench.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 
 static void print_row(const struct row *row, double measure, bool met)
 {

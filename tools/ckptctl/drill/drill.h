@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "tools/ckptctl/device.h"
+#include "tools/ckptctl/common/device.h"
 #include "tools/ckptctl/drill/failure.h"
 #include "tools/ckptctl/drill/plan.h"
 #include "tools/ckptctl/supervision/standby.h"

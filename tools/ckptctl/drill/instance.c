@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "tools/ckptctl/environment.h"
+#include "tools/ckptctl/common/environment.h"
 
 #define READ_BYTES (64 * KIB)
 #define MOST_OUTPUT (256 * MIB)

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "tools/ckptctl/drill/site.h"
-#include "tools/ckptctl/replication.h"
+#include "tools/ckptctl/replication/replication.h"
 
 #define ASKING_GAP_NS (20 * NS_PER_MS)
 

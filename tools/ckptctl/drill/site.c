@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/ranks.h"
-#include "tools/ckptctl/environment.h"
-#include "tools/ckptctl/stores.h"
+#include "tools/ckptctl/common/environment.h"
+#include "tools/ckptctl/common/stores.h"
 
 int site_open(struct drill *drill, const char *parent)
 {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "interpose/image/target.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 
 static const char *const verdict_names[] = {
     [VERDICT_TRACEABLE] = "traceable", [VERDICT_OPAQUE] = "opaque", [VERDICT_ABSENT] = "absent"};

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 
 #define ROWS_PRINTED 10
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/common/output.h"
 
 #define FAILURES_MAX 3
 

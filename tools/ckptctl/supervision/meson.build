@@ -1,2 +1,2 @@
-supervision_sources = files('crash_loop.c', 'process.c', 'restarts.c', 'standby.c', 'succession.c',
+supervision_sources = files('crash_loop.c', 'restarts.c', 'standby.c', 'succession.c',
   'watch.c')

@@ -2,7 +2,7 @@
 #ifndef CKPTCTL_RESTARTS_H
 #define CKPTCTL_RESTARTS_H
 
-#include "tools/ckptctl/replication.h"
+#include "tools/ckptctl/replication/replication.h"
 #include "tools/ckptctl/supervision/crash_loop.h"
 #include "tools/ckptctl/supervision/succession.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "recovery/board.h"
-#include "tools/ckptctl/supervision/process.h"
+#include "tools/ckptctl/common/process.h"
 
 #define HEARTBEAT_DEFAULT_NS (500 * NS_PER_MS)
 #define HEARTBEAT_LEAST_NS (100 * NS_PER_MS)

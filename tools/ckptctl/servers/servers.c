@@ -1,0 +1,127 @@
+#include "tools/ckptctl/servers/servers.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "tools/ckptctl/common/environment.h"
+#include "tools/ckptctl/common/output.h"
+#include "tools/ckptctl/servers/vllm.h"
+
+static int protect_llama(char ***argv, size_t start)
+{
+    for (size_t i = 1; i < start; i++) {
+        const char *word = (*argv)[i];
+        bool clears = strcmp(basename((*argv)[i - 1]), "env") == 0 && strcmp(word, "-i") == 0;
+        if (clears || strstr(word, "LD_PRELOAD"))
+            say("llama-server is unprotected: %s keeps the adapter from it. Put that before "
+                "ckptctl",
+                word);
+    }
+    return environment_preload(PART_LLAMA_ADAPTER);
+}
+
+static const struct server {
+    const char *name;
+    const char *start;                          /* a program's file name, or a Python module */
+    const char *then;                           /* a later word that makes it serve, or NULL */
+    int (*protect)(char ***argv, size_t start); /* NULL if it has no adapter */
+} servers[] = {
+    {"llama-server", "llama-server", NULL, protect_llama},
+    {"llama-cpp-python", "llama_cpp.server", NULL, NULL},
+    {"vLLM", "vllm", "serve", vllm_protect},
+    {"vLLM", "vllm.entrypoints.openai.api_server", NULL, vllm_protect},
+    {"vLLM", "vllm.entrypoints.api_server", NULL, vllm_protect},
+    {"SGLang", "sglang", "serve", NULL},
+    {"SGLang", "sglang.launch_server", NULL, NULL},
+    {"Text Generation Inference", "text-generation-launcher", NULL, NULL},
+    {"Triton Inference Server", "tritonserver", NULL, NULL},
+    {"TensorRT-LLM", "trtllm-serve", NULL, NULL},
+    {"LMDeploy", "lmdeploy", "serve", NULL},
+    {"Ollama", "ollama", "serve", NULL},
+    {"Transformers' server", "transformers", "serve", NULL},
+    {"tinygrad's server", "tinygrad.llm", "--serve", NULL},
+};
+
+static bool is_among(char *const *words, const char *wanted)
+{
+    size_t length = strlen(wanted);
+    for (; *words; words++)
+        if (strncmp(*words, wanted, length) == 0 && (!(*words)[length] || (*words)[length] == '='))
+            return true;
+    return false;
+}
+
+/* These run a command that comes later on their own. */
+static bool is_launcher(const char *name)
+{
+    static const char *const launchers[] = {"env",     "nice",    "nohup", "stdbuf",
+                                            "taskset", "numactl", "conda", "uv",
+                                            "uvx",     "poetry",  "pipx",  "timeout"};
+    for (size_t i = 0; i < COUNT_OF(launchers); i++)
+        if (strcmp(name, launchers[i]) == 0)
+            return true;
+    return strncmp(name, "python", strlen("python")) == 0;
+}
+
+static bool is_script(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && (strcmp(dot, ".py") == 0 || strcmp(dot, ".sh") == 0);
+}
+
+/* `start` is the index of the word that names it. */
+static const struct server *server_in(char *const argv[], size_t *start)
+{
+    /* A script's own arguments may name a server, as those of a client do. */
+    for (char *const *word = argv; *word && !is_script(basename(*word)); word++) {
+        *start = (size_t)(word - argv);
+        for (const struct server *server = servers; server < servers + COUNT_OF(servers); server++)
+            if (strcmp(basename(*word), server->start) == 0 &&
+                (!server->then || is_among(word + 1, server->then)))
+                return server;
+        if (!is_launcher(basename(argv[0])))
+            break;
+    }
+    return NULL;
+}
+
+/* No adapter has a traced region, so the server's kernels are left as they are. */
+static int protect(const struct server *server, char ***argv, size_t start)
+{
+    int status = server->protect(argv, start);
+    if (!status && !getenv("CONCORDIA_TRACE"))
+        status = environment_set("CONCORDIA_TRACE", "off");
+    return status ? status : environment_set("CONCORDIA_AUTO", "0");
+}
+
+/* With an adapter or without, logging its memory would only slow it down. */
+int server_prepare(char ***argv, const struct settings *settings)
+{
+    size_t start;
+    const struct server *server = server_in(*argv, &start);
+    if (!server)
+        return CONCORDIA_OK;
+    if (server->protect)
+        return protect(server, argv, start);
+    say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It will "
+        "be restarted, but with none of its state",
+        server->name);
+    return settings->automatic == AUTOMATIC_ON ? CONCORDIA_OK
+                                               : environment_set("CONCORDIA_AUTO", "0");
+}
+
+bool server_hides_failure(char *const argv[])
+{
+    size_t start;
+    const struct server *server = server_in(argv, &start);
+    return server && server->protect == vllm_protect && !is_among(argv + start, "-h") &&
+           !is_among(argv + start, "--help") && !is_among(argv + start, "-v") &&
+           !is_among(argv + start, "--version");
+}
+
+const char *server_name(char *const argv[])
+{
+    const struct server *server = server_in(argv, &(size_t){0});
+    return server ? server->name : NULL;
+}
