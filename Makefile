@@ -16,17 +16,17 @@ demo: all
 	@tools/demo.sh build
 
 test: all
-	@tools/fetch-nvdisasm.sh
-	@tools/fetch-nccl.sh
-	@tools/fetch-stacks.sh
-	@tools/fetch-clients.sh
-	@tools/fetch-llama.sh
-	@tools/fetch-seaweedfs.sh
+	@tools/fetch/nvdisasm.sh
+	@tools/fetch/nccl.sh
+	@tools/fetch/stacks.sh
+	@tools/fetch/clients.sh
+	@tools/fetch/llama.sh
+	@tools/fetch/seaweedfs.sh
 	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2
 	@tools/run-tests.sh build
 
 test-wheel: all
-	@tools/fetch-stacks.sh
+	@tools/fetch/stacks.sh
 	@. tools/need.sh && need_packages git=git
 	@tests/python/pytest.sh build tests/python/wheel
 
@@ -46,7 +46,7 @@ drill: all
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 100 --ranks 2
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 100 --standby
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --standby
-	@tools/fetch-seaweedfs.sh
+	@tools/fetch/seaweedfs.sh
 	tests/replica/seaweed.py sh -c \
 		'build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --replica s3://$$TEST_BUCKET/drills'
 

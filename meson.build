@@ -56,7 +56,7 @@ if for_wheel
 endif
 
 # embed.process('a/b.cu') defines `const char embedded_b_cu[]`, the file's text.
-embed = generator(find_program('tools/embed.sh'),
+embed = generator(find_program('tools/generate/embed.sh'),
   output: '@PLAINNAME@.c', arguments: ['@INPUT@', '@OUTPUT@'])
 
 install_headers('include/concordia.h')

@@ -13,7 +13,7 @@ need_packages cc=gcc h:stdio.h=libc6-dev meson=meson ninja=ninja-build pkg-confi
     pc:libpcre2-8=libpcre2-dev pc:libcurl=libcurl4-openssl-dev pc:libmd=libmd-dev \
     curl=curl jq=jq \
     /etc/ssl/certs/ca-certificates.crt=ca-certificates
-tools/fetch-cuda.sh
+tools/fetch/cuda.sh
 
 # A toolkit may have come or gone since the folder was configured.
 toolkit=$(tools/find-cuda.sh "$PWD/build")

@@ -13,7 +13,7 @@ model=$1/models/SmolLM2-135M-Instruct
 report=$1/demo-report.json
 prompt='In one sentence, why do ships keep a log?'
 
-if "$(dirname "$0")/fetch-model.sh" "$model"; then
+if "$(dirname "$0")/fetch/model.sh" "$model"; then
     model_name=SmolLM2-135M-Instruct
     set -- --model "$model" --chat --temperature 0 --tokens 64
 else

@@ -9,7 +9,7 @@ clang_tidy=${CLANG_TIDY:-clang-tidy-14}
 
 need_packages "$clang_format=$clang_format" "$clang_tidy=$clang_tidy" shellcheck=shellcheck
 need_wheels ruff==0.17.8 mypy==2.5.0
-tools/fetch-stacks.sh # for their annotations
+tools/fetch/stacks.sh # for their annotations
 
 # The source files whose paths match an extended regular expression, separated by NULs.
 sources() {

@@ -5,7 +5,7 @@ set -eu
 . tools/need.sh
 folder=$1 model=$2
 
-tools/fetch-model.sh "$model"
+tools/fetch/model.sh "$model"
 echo "The reference is PyTorch with Transformers, which take about 6 GB in $venv."
 need_wheels 'torch>=2.4' 'transformers>=4.45'
 

@@ -9,7 +9,7 @@ shift 2
 
 # vLLM pins a PyTorch of its own.
 venv=build/venv-vllm
-tools/fetch-model.sh "$model"
+tools/fetch/model.sh "$model"
 echo "vLLM and what it needs take about 10 GB in $venv."
 need_wheels vllm==0.35.0 transformers==5.25.1 pytest==9.2.0
 

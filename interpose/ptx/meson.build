@@ -6,5 +6,5 @@ ptx_sources = files('calls.c', 'fusion.c', 'holds.c', 'instruction.c', 'instrume
 ptx_digest = custom_target('instrumenter-digest', output: 'digest.h', capture: true,
   input: [ptx_sources, files('device_hooks.h', 'fusion.h', 'instruction.h', 'labels.h', 'lexer.h',
     'module.h', 'output.h', 'parser.h', 'ptx.h', 'tables.h', '../../pkernel/cards.h')],
-  command: [find_program('../../tools/digest.sh'), 'INSTRUMENTER_DIGEST', '@INPUT@'])
+  command: [find_program('../../tools/generate/digest.sh'), 'INSTRUMENTER_DIGEST', '@INPUT@'])
 interpose_sources += [ptx_sources, ptx_digest, files('parameters.c')]

@@ -6,7 +6,7 @@
 
 #include "tests/ckptctl/harness.h"
 
-#define FETCH SOURCE_ROOT "/tools/fetch-model.sh"
+#define FETCH SOURCE_ROOT "/tools/fetch/model.sh"
 
 static int occurrences(const char *text, const char *part)
 {

@@ -7,6 +7,6 @@ set -eu
 TEST_BUILD=$(realpath "$1")
 export TEST_BUILD
 shift
-tools/fetch-llama.sh
+tools/fetch/llama.sh
 [ -e build/llama/SmolLM2-135M-Instruct.gguf ] || die "llama.cpp or the model could not be fetched"
 exec "$venv/bin/python" tests/llama/bench.py "$@"

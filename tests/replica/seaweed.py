@@ -25,7 +25,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 WEED = Path("build/seaweedfs/bin/weed").absolute()
-MISSING = "there is no SeaweedFS; tools/fetch-seaweedfs.sh installs it"
+MISSING = "there is no SeaweedFS; tools/fetch/seaweedfs.sh installs it"
 BUCKET = "tests"
 PR_SET_PDEATHSIG = 1
 SERVICES = ["master", "volume", "filer", "s3"]

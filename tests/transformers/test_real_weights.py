@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TextIteratorStream
 
 FOLDER = Path(__file__).parents[2] / "build/models/SmolLM2-135M-Instruct"
 pytestmark = pytest.mark.skipif(
-    not FOLDER.exists(), reason="the model is missing; tools/fetch-model.sh fetches it"
+    not FOLDER.exists(), reason="the model is missing; tools/fetch/model.sh fetches it"
 )
 
 

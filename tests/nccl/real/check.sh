@@ -6,7 +6,7 @@ build=$1 toolkit=$2 here=${0%/*}
 # shellcheck source=tests/preload/common.sh
 . tests/preload/common.sh
 
-nccl=$(tools/find-nccl.sh "$toolkit") || skip "there is no NCCL 2.28 or later; tools/fetch-nccl.sh gets it"
+nccl=$(tools/find-nccl.sh "$toolkit") || skip "there is no NCCL 2.28 or later; tools/fetch/nccl.sh gets it"
 library=$(realpath "$nccl"/lib*/libnccl.so.2 | head -n 1)
 compile() {
     cc -std=c11 -D_GNU_SOURCE -Werror -I. -I"$here/toolkit" -isystem "$nccl/include" \

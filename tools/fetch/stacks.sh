@@ -6,7 +6,7 @@ set -eu
 
 (need_wheels pytest==9.2.0 numpy) || true
 
-# Not by their dependencies, since fetch-clients.sh may want older CUDA bindings than PyTorch does.
+# Not by their dependencies, since clients.sh may want older CUDA bindings than PyTorch does.
 set -- torch==2.16.0 transformers==5.27.1 peft==0.22.0
 if ! have_wheels --no-deps "$@"; then
     echo "PyTorch and Transformers take about 6 GB in $venv."

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Fetches the demo's model (Apache 2.0, 259 MiB) into a folder, which appears only once it is whole.
 # HF_ENDPOINT names a mirror, and HF_HUB_OFFLINE=1 forbids the download.
-# Usage: fetch-model.sh DEST
+# Usage: model.sh DEST
 set -eu
 
 model=HuggingFaceTB/SmolLM2-135M-Instruct
@@ -46,7 +46,7 @@ download() {
 
 case $#:${1-} in
 1:[!-]*) dest=${1%/} ;;
-*) echo "Usage: fetch-model.sh DEST" >&2 && exit 2 ;;
+*) echo "Usage: model.sh DEST" >&2 && exit 2 ;;
 esac
 endpoint=${HF_ENDPOINT:-https://huggingface.co}
 endpoint=${endpoint%/}

@@ -11,6 +11,6 @@ model=SmolLM2-135M-Instruct
 (need_packages openssl=openssl systemd-analyze=systemd) || true
 need_conda "$folder" "$package" || exit 0
 
-if [ ! -e "$folder/$model.gguf" ] && tools/fetch-model.sh "build/models/$model"; then
+if [ ! -e "$folder/$model.gguf" ] && tools/fetch/model.sh "build/models/$model"; then
     "$venv/bin/python" tests/llama/gguf_files.py "build/models/$model" "$folder/$model.gguf" || true
 fi
