@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "base/util.h"
 
+static_assert(MEDIUM_SECTOR_MAX <= FORMAT_PAGE, "a page is whole sectors");
+
 uint64_t record_checksum(const struct record_header *record, uint64_t seed)
 {
     size_t skipped = offsetof(struct record_header, length);

@@ -10,7 +10,7 @@
 #define STORE_STORE_H
 
 #include "store/catalog.h"
-#include "store/cleaner/cleaner.h"
+#include "store/cleaner.h"
 #include "store/counters.h"
 #include "store/journal.h"
 

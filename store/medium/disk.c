@@ -13,7 +13,7 @@
 #include "store/medium/kinds.h"
 #include "store/medium/uring.h"
 
-#define SECTOR_BYTES 4096
+#define SECTOR_BYTES MEDIUM_SECTOR_MAX
 #define SLOTS 16
 #define SLOT_BYTES (256 * KIB)
 

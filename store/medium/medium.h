@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define MEDIUM_SECTOR_MAX 4096
+
 enum medium_access {
     MEDIUM_READ,
     MEDIUM_POST,     /* may write a request to the writer, and takes no lock */

@@ -34,6 +34,6 @@ void stream_put(struct stream *stream, const void *bytes, size_t length)
 
 void stream_end(struct stream *stream)
 {
-    static const unsigned char zeros[FORMAT_PAGE];
+    static const unsigned char zeros[MEDIUM_SECTOR_MAX];
     stream_put(stream, zeros, -stream->offset & (stream->medium->sector - 1));
 }

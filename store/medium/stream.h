@@ -2,13 +2,12 @@
 #ifndef STORE_MEDIUM_STREAM_H
 #define STORE_MEDIUM_STREAM_H
 
-#include "store/format.h"
 #include "store/medium/medium.h"
 
 struct stream {
     struct medium *medium;
     uint64_t offset; /* of the next byte */
-    unsigned char partial[FORMAT_PAGE];
+    unsigned char partial[MEDIUM_SECTOR_MAX];
 };
 
 void stream_begin(struct stream *stream, struct medium *medium);

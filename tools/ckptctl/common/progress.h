@@ -2,7 +2,7 @@
 #ifndef CKPTCTL_PROGRESS_H
 #define CKPTCTL_PROGRESS_H
 
-#include "store/cleaner/cleaner.h"
+#include "store/cleaner.h"
 
 /* Returns the function to report to, or NULL if nobody would see it. */
 progress_report *progress_begin(const char *label);

@@ -1,6 +1,6 @@
 /*
  * Keeping room free in a store of fixed size. Cheapest first: give up history, rewrite the journal,
- * move what is live out of mostly dead segments, evict cache objects.
+ * move what is live out of mostly dead segments, evict cache objects. The files are in cleaner/.
  */
 #ifndef STORE_CLEANER_H
 #define STORE_CLEANER_H
