@@ -6,7 +6,7 @@ FUZZ_SECONDS = 60
 SOAK_ROUNDS = 20
 
 .PHONY: all demo test test-wheel test-model test-vllm test-dax
-.PHONY: drill lint sanitize tsan soak fuzz corpus gpu-kit clean
+.PHONY: drill lint sanitize tsan soak fuzz corpus gpu-kit abi-baseline clean
 .NOTPARALLEL:
 
 all:
@@ -22,7 +22,8 @@ test: all
 	@tools/fetch/clients.sh
 	@tools/fetch/llama.sh
 	@tools/fetch/seaweedfs.sh
-	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2
+	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2 \
+		abidiff=abigail-tools
 	@tools/run-tests.sh build
 
 test-wheel: all
@@ -78,6 +79,11 @@ corpus: all
 
 gpu-kit: all
 	@ninja -C build pack-gpu-kit
+
+# At a release: what is recorded here can never be taken back.
+abi-baseline: all
+	@. tools/need.sh && need_packages abidiff=abigail-tools
+	@ninja -C build abi-baseline
 
 # Keeps the downloads.
 clean:

@@ -37,6 +37,7 @@ subdir('llama')
 subdir('transformers')
 subdir('vllm')
 subdir('kit')
+subdir('abi')
 subdir('image')
 subdir('fuzz')
 

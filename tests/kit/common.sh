@@ -11,6 +11,11 @@ fail() {
     exit 1
 }
 
+skip() {
+    echo "SKIP: $*"
+    exit 77
+}
+
 # Usage: expect FILE EXTENDED_REGULAR_EXPRESSION...
 expect() {
     file=$1
