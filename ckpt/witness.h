@@ -18,7 +18,7 @@ struct sightings {
 };
 
 struct witness {
-    /* Around the life of every writer that the program opens. */
+    /* Around the life of every writer. The first is only for those that the program opens. */
     void (*store_will_open)(void);
     void (*store_opened)(struct checkpoint *checkpoint);
     void (*store_will_close)(struct checkpoint *checkpoint);

@@ -1,16 +1,16 @@
-# What the hooks do: part of libconcordia.so.0.
-interpose_sources = files(
-  'attachment.c', 'bindings.c', 'contexts.c', 'dynamic.c', 'entry_points_check.c', 'hooks.c',
-  'imports.c', 'objects.c', 'pause.c', 'plan.c', 'seen.c', 'strangers.c', 'streams.c', 'trace.c',
-  'turnstile.c', 'witness.c',
-  'automatic/automatic.c', 'automatic/mirror.c', 'automatic/slots.c')
-subdir('code')
-subdir('graphs')
-subdir('memory')
-subdir('nccl')
-subdir('replay')
+# What the hooks do: part of libconcordia.so.0. Each folder uses only those before it.
+interpose_sources = files('table/entry_points_check.c')
 subdir('image')
 subdir('ptx')
+subdir('loader')
+subdir('program')
+subdir('memory')
+subdir('code')
+subdir('graphs')
+subdir('replay')
+subdir('nccl')
+subdir('automatic')
+subdir('hooks')
 
 # A sanitizer's runtime would come along into every process, and LTO loses symbol versions.
 preload_lib = shared_library('concordia-preload',

@@ -7,25 +7,25 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "interpose/attachment.h"
+#include "ckpt/witness.h"
 #include "interpose/automatic/pace.h"
 #include "interpose/automatic/slots.h"
+#include "interpose/loader/attachment.h"
+#include "interpose/loader/strangers.h"
 #include "interpose/memory/allocations.h"
 #include "interpose/nccl/stores.h"
 #include "interpose/nccl/wrappers.h"
+#include "interpose/program/mode.h"
+#include "interpose/program/pause.h"
+#include "interpose/program/streams.h"
+#include "interpose/program/turnstile.h"
 #include "interpose/replay/replay.h"
-#include "interpose/strangers.h"
-#include "interpose/streams.h"
-#include "interpose/turnstile.h"
-#include "interpose/witness.h"
 #include "jit/compile.h"
 #include "store/inspect.h"
 
 /* For how long a collective may hold up the program, unless commits are to be had at any cost. */
 #define SEEK_NS (250 * NS_PER_MS)
 
-static atomic_bool is_on;
-static struct settings settings;
 static int owner_process;
 
 /* Taken after the turnstile, and before the pause listener's. */
@@ -34,7 +34,7 @@ static struct pace pace;
 
 static void go_unprotected(void)
 {
-    if (settings.strict)
+    if (hook_settings()->strict)
         die_strictly();
     notice("automatic mode cannot protect this program: %s", error_message());
 }
@@ -52,11 +52,11 @@ static void end_cleanly(int exit_status, void *unused)
     (void)unused;
     if (exit_status != 0 || process_id() != owner_process || pthread_mutex_trylock(&lock) != 0)
         return;
-    is_on = false;
+    automatic_is_on = false;
     for (const struct slot *slot = slots.at; slot && slot < slots.at + slots.count; slot++) {
         if (!slot->is_ours || !was_last_written_by_us(slot->path))
             continue;
-        if (settings.store)
+        if (hook_settings()->store)
             run_note_write(slot->path, ENDING_CLEAN, NULL);
         else
             medium_remove(slot->path);
@@ -64,42 +64,11 @@ static void end_cleanly(int exit_status, void *unused)
     pthread_mutex_unlock(&lock);
 }
 
-static void start(void)
-{
-    owner_process = process_id();
-    if (settings_read(&settings) != CONCORDIA_OK) {
-        /* Such a program hears of a bad setting when it opens its store. */
-        if (!interpose_program_has_runtime())
-            go_unprotected();
-        return;
-    }
-    bool is_asked_for = settings.automatic == AUTOMATIC_ON || settings.every > 0;
-    if (settings.automatic == AUTOMATIC_OFF || (interpose_program_has_runtime() && !is_asked_for))
-        return;
-    if (settings.store)
-        settings.store = strdup(settings.store); /* the program may change its environment */
-    pace = (struct pace){.every = settings.every, .budget = settings.budget};
-    on_exit(end_cleanly, NULL);
-    replay_start(&settings);
-    is_on = true;
-}
-
-void automatic_start(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start);
-}
-
-bool automatic_is_on(void)
-{
-    return is_on;
-}
-
-void automatic_give_up(void)
+static void give_up(void)
 {
     go_unprotected();
     replay_stop();
-    is_on = false;
+    automatic_is_on = false;
 }
 
 static bool has_allocations(const struct context *context)
@@ -114,8 +83,8 @@ static bool has_allocations(const struct context *context)
 static void open_store_for(const struct context *context)
 {
     struct slot *slot;
-    if (slot_find_vacant(settings.store, &slot) != CONCORDIA_OK) {
-        automatic_give_up();
+    if (slot_find_vacant(hook_settings()->store, &slot) != CONCORDIA_OK) {
+        give_up();
         return;
     }
     slot->context = context;
@@ -125,11 +94,11 @@ static void open_store_for(const struct context *context)
             replay_stop();
         return;
     }
-    if (!settings.store && !slot->is_ours)
+    if (!hook_settings()->store && !slot->is_ours)
         notice("logging device memory to %s (%s), which a clean exit removes", slot->path,
                size_text(slot->mirror->checkpoint.store->superblock.capacity).text);
     slot->is_ours = true;
-    witness_follow(&slot->mirror->checkpoint);
+    witness->store_opened(&slot->mirror->checkpoint);
 }
 
 /* Returns the bytes that no store can hold, and names each kind the first time that it is met. */
@@ -148,7 +117,7 @@ static uint64_t report_unprotected(void)
         named[slot] = kinds[i].what;
         error_set("%s is not protected: %" PRIu64 " allocation%s, %s so far", kinds[i].what,
                   kinds[i].count, kinds[i].count == 1 ? "" : "s", size_text(kinds[i].bytes).text);
-        if (settings.strict)
+        if (hook_settings()->strict)
             die_strictly();
         notice("%s", error_message());
     }
@@ -173,7 +142,8 @@ static void publish(uint64_t unprotected_bytes)
 /* Every context gets the same step. */
 static bool commit_all(void)
 {
-    for (const struct context *context = NULL; is_on && (context = context_next(context));)
+    for (const struct context *context = NULL;
+         automatic_is_on && (context = context_next(context));)
         if (!slot_of(context) && has_allocations(context))
             open_store_for(context);
 
@@ -193,7 +163,7 @@ static bool reach_boundary(bool must_commit)
 {
     pthread_mutex_lock(&lock);
     bool sealed = false;
-    if (is_on) {
+    if (automatic_is_on) {
         uint64_t unprotected_bytes = report_unprotected();
         if (pace_count_boundary(&pace) || must_commit)
             sealed = commit_all();
@@ -221,7 +191,7 @@ static bool compiler_is_ready(void)
 /* False: a boundary is wanted, but this is none. */
 static bool try_boundary(void)
 {
-    if (!is_on || replay_is_under_way() || !pace_wants_boundary(&pace, clock_now()) ||
+    if (!automatic_is_on || replay_is_under_way() || !pace_wants_boundary(&pace, clock_now()) ||
         nccl_has_this_thread())
         return true;
     if (strangers_first_called())
@@ -245,39 +215,39 @@ void automatic_consider_boundary(void)
 /* The wait has a limit, since a peer may need this thread to go on. The budget pays for it. */
 void automatic_seek_boundary(void)
 {
-    if (!is_on || !pace_allows_waiting(&pace, clock_now()) || try_boundary())
+    if (!automatic_is_on || !pace_allows_waiting(&pace, clock_now()) || try_boundary())
         return;
     uint64_t start = clock_now(), now = start;
-    uint64_t patience = settings.every ? settings.watchdog_ms * NS_PER_MS : SEEK_NS;
+    uint64_t patience = hook_settings()->every ? hook_settings()->watchdog_ms * NS_PER_MS : SEEK_NS;
     bool is_found = false;
     while (!is_found && now - start < patience) {
         clock_back_off(start);
         now = clock_now();
         is_found = try_boundary();
     }
-    if (!is_found || !settings.every)
+    if (!is_found || !hook_settings()->every)
         pace_count_wait(&pace, start, now);
 }
 
-bool automatic_commit(void)
+static bool commit_for_pause(void)
 {
     return reach_boundary(true);
 }
 
-const char *automatic_first_path(void)
+static const char *first_path(void)
 {
     struct slot *slot;
     pthread_mutex_lock(&lock);
-    const char *path = slot_find_vacant(settings.store, &slot) ? NULL : slot->path;
+    const char *path = slot_find_vacant(hook_settings()->store, &slot) ? NULL : slot->path;
     pthread_mutex_unlock(&lock);
     return path;
 }
 
-int automatic_open_predecessor(struct store **store)
+static int open_predecessor(struct store **store)
 {
     struct mirror *mirror;
     compiler_is_ready();
-    int status = mirror_reopen(automatic_first_path(), &mirror);
+    int status = mirror_reopen(first_path(), &mirror);
     if (status)
         return status;
     *store = mirror->checkpoint.store;
@@ -288,14 +258,14 @@ int automatic_open_predecessor(struct store **store)
     return CONCORDIA_OK;
 }
 
-void automatic_close_predecessor(void)
+static void close_predecessor(void)
 {
     pthread_mutex_lock(&lock);
     slot_vacate(&slots.at[0]);
     pthread_mutex_unlock(&lock);
 }
 
-int automatic_resume(const struct context *context)
+static int resume(const struct context *context)
 {
     pthread_mutex_lock(&lock);
     struct slot *slot = &slots.at[0];
@@ -304,7 +274,7 @@ int automatic_resume(const struct context *context)
     if (!status) {
         pace.boundaries = store_sealed(slot->mirror->checkpoint.store).step;
         streams_are_idle(); /* so that the wait which ended that step does not end another */
-        witness_follow(&slot->mirror->checkpoint);
+        witness->store_opened(&slot->mirror->checkpoint);
     }
     pthread_mutex_unlock(&lock);
     return status;
@@ -321,11 +291,11 @@ void automatic_leave_context(const struct context *context)
 
 void automatic_stand_down(void)
 {
-    if (!is_on || process_id() != owner_process)
+    if (!automatic_is_on || process_id() != owner_process)
         return;
     replay_stop();
     pthread_mutex_lock(&lock);
-    is_on = false;
+    automatic_is_on = false;
     for (size_t i = 0; i < slots.count; i++) {
         if (slots.at[i].mirror)
             medium_remove(slots.at[i].path);
@@ -333,4 +303,36 @@ void automatic_stand_down(void)
         slot_vacate(&slots.at[i]);
     }
     pthread_mutex_unlock(&lock);
+}
+
+static const struct replay_keeper keeper = {.first_path = first_path,
+                                            .open_predecessor = open_predecessor,
+                                            .close_predecessor = close_predecessor,
+                                            .resume = resume,
+                                            .give_up = give_up};
+
+static void start(void)
+{
+    owner_process = process_id();
+    if (hook_settings_read() != CONCORDIA_OK) {
+        /* Such a program hears of a bad setting when it opens its store. */
+        if (!attachment_found_runtime())
+            go_unprotected();
+        return;
+    }
+    const struct settings *settings = hook_settings();
+    bool is_asked_for = settings->automatic == AUTOMATIC_ON || settings->every > 0;
+    if (settings->automatic == AUTOMATIC_OFF || (attachment_found_runtime() && !is_asked_for))
+        return;
+    pace = (struct pace){.every = settings->every, .budget = settings->budget};
+    on_exit(end_cleanly, NULL);
+    replay_start(&keeper);
+    pause_commit_with(commit_for_pause);
+    automatic_is_on = true;
+}
+
+void automatic_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
 }

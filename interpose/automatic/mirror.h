@@ -3,7 +3,7 @@
 #define INTERPOSE_AUTOMATIC_MIRROR_H
 
 #include "ckpt/checkpoint.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 struct mirror {
     struct checkpoint checkpoint;

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/ranks.h"
-#include "interpose/witness.h"
+#include "ckpt/witness.h"
 #include "store/inspect.h"
 
 struct slots slots;
@@ -76,7 +76,7 @@ int slot_find_vacant(const char *first_path, struct slot **slot)
 void slot_vacate(struct slot *slot)
 {
     if (slot->mirror) {
-        witness_stop_following(&slot->mirror->checkpoint);
+        witness->store_will_close(&slot->mirror->checkpoint);
         mirror_close(slot->mirror);
     }
     slot->mirror = NULL;

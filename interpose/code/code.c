@@ -2,22 +2,6 @@
 
 #include <stdlib.h>
 
-static struct settings settings;
-
-static void read_settings(void)
-{
-    /* Whoever opens a store reports the bad value. Until then, the program is left as it is. */
-    if (settings_read(&settings))
-        settings = (struct settings){.trace = TRACE_OFF};
-}
-
-const struct settings *code_settings(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_settings);
-    return &settings;
-}
-
 static void *find_or_add(struct table *table, size_t name_offset, const char *name)
 {
     void *found = table_find(table, name);

@@ -4,11 +4,10 @@
 
 #include <pthread.h>
 
-#include "base/settings.h"
 #include "base/table.h"
 #include "interpose/code/loaded.h"
-#include "interpose/contexts.h"
 #include "interpose/memory/allocations.h"
+#include "interpose/program/contexts.h"
 #include "interpose/ptx/parameters.h"
 
 #define REASON_BYTES 400
@@ -58,9 +57,6 @@ struct code {
     const char *doubt; /* why its kernels cannot be replayed, as a clause; or NULL */
     bool structs_are_known;
 };
-
-/* As they were at the first call. */
-const struct settings *code_settings(void);
 
 /* These find or add. NULL: no memory. */
 struct kernel *code_kernel(struct code *code, const char *name);

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 struct code;
 struct kernel;

@@ -5,7 +5,8 @@
 #include "base/driver.h"
 #include "base/error.h"
 #include "interpose/code/registry.h"
-#include "interpose/streams.h"
+#include "interpose/program/mode.h"
+#include "interpose/program/streams.h"
 #include "pkernel/parking.h"
 
 /* A captured graph names a CUkernel by its function, which the program may never have looked up. */
@@ -47,7 +48,7 @@ static const char *describe(struct kernel *kernel, const char *why)
         kernel->phrase = phrase;
     phrase = kernel->phrase;
     registry_unlock();
-    if (is_news && code_settings()->audit)
+    if (is_news && hook_settings()->audit)
         notice("the kernel %s is opaque: %s", kernel->name, why);
     return phrase ? phrase : "an opaque kernel";
 }
@@ -68,7 +69,7 @@ static struct handle *meet(struct meaning is, struct context *context, const voi
 /* An entry with no meaning records that it has been mentioned. */
 static void mention_unknown(const void *handle)
 {
-    if (!code_settings()->audit || handles_find(handle, NULL))
+    if (!hook_settings()->audit || handles_find(handle, NULL))
         return;
     registry_lock();
     bool is_news = !handles_find(handle, NULL) && handles_add(handle, NULL, (struct meaning){0});
@@ -102,9 +103,4 @@ struct handle *kernel_for_launch(const void *handle, CUstream stream)
     struct context *context = known->is.home ? known->is.home : stream_context(stream);
     struct handle *entry = context ? handles_find(handle, context) : NULL;
     return entry ? entry : find(known->is, context, handle);
-}
-
-void kernels_forget_context(const struct context *context)
-{
-    registry_forget_context(context);
 }

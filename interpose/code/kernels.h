@@ -3,7 +3,7 @@
 #define INTERPOSE_CODE_KERNELS_H
 
 #include "interpose/code/handles.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 /*
  * Readies a kernel to be queued in `context`, which the first time may wait for the device. Returns
@@ -20,8 +20,5 @@ const char *kernel_prepare(struct context *context, const void *handle);
 struct handle *kernel_for_launch(const void *handle, CUstream stream);
 
 #define KERNEL_UNKNOWN "a kernel that was not seen being loaded"
-
-/* Without a driver call: the context is gone, and its modules with it. */
-void kernels_forget_context(const struct context *context);
 
 #endif

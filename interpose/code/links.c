@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 #include "interpose/code/code.h"
+#include "interpose/program/mode.h"
 
 /* A program may copy the cubin and destroy the link before it loads, so this many outlast that. */
 #define ENDED_LINKS_MAX 32
@@ -48,7 +49,7 @@ static bool digest(const struct image *image, struct hash128 *digest)
 
 void link_created(CUlinkState state, struct jit_arguments given)
 {
-    struct link *link = code_settings()->trace == TRACE_OFF ? NULL : calloc(1, sizeof *link);
+    struct link *link = hook_settings()->trace == TRACE_OFF ? NULL : calloc(1, sizeof *link);
     if (!link)
         return;
     link->state = state;

@@ -5,12 +5,12 @@
 #include "base/driver.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "interpose/automatic/automatic.h"
 #include "interpose/code/identity.h"
 #include "interpose/code/links.h"
 #include "interpose/code/registry.h"
 #include "interpose/code/replace.h"
 #include "interpose/code/variables.h"
+#include "interpose/program/mode.h"
 #include "pkernel/parking.h"
 
 #define TRACING_IS_OFF "CONCORDIA_TRACE is off"
@@ -20,13 +20,13 @@
 static bool ptx_is_forced(void)
 {
     const char *by_driver = getenv("CUDA_FORCE_PTX_JIT");
-    return code_settings()->trace == TRACE_FORCE || (by_driver && strcmp(by_driver, "1") == 0);
+    return hook_settings()->trace == TRACE_FORCE || (by_driver && strcmp(by_driver, "1") == 0);
 }
 
 static int rewrite(struct code *code, const struct load *load, const struct image *image,
                    const struct gpus *gpus)
 {
-    if (code_settings()->trace == TRACE_OFF)
+    if (hook_settings()->trace == TRACE_OFF)
         return fail(CONCORDIA_UNSUPPORTED, TRACING_IS_OFF);
     struct source source = {0};
     bool is_linked;
@@ -37,7 +37,7 @@ static int rewrite(struct code *code, const struct load *load, const struct imag
         status = library_options_check(load->options, load->option_count);
     if (!status)
         status = code_replace(code, &source, gpus);
-    if (!status && automatic_is_on()) {
+    if (!status && automatic_is_on) {
         code_look_for_doubts(code, source.text, source.length);
         code_find_structs(code, &source);
     }
@@ -71,12 +71,12 @@ static void examine(struct code *code, const struct load *load)
     int status = read_image(load, &file, &image);
     if (!status)
         status = gpus_find(code->loaded.is_library, &gpus);
-    if (!status && automatic_is_on())
+    if (!status && automatic_is_on)
         code_identify(code, &image, &gpus, load->jit);
 
     if (status || rewrite(code, load, &image, &gpus)) {
         snprintf(code->opaque, sizeof code->opaque, "%s", error_message());
-        if (automatic_is_on() && (status || variables_find(code, &image, &gpus)))
+        if (automatic_is_on && (status || variables_find(code, &image, &gpus)))
             complain_of_variables(code);
     } else {
         parking_count_module_rewritten();
@@ -95,7 +95,7 @@ static void *follow(struct loaded loaded, const struct load *load)
     *code = (struct code){
         .loaded = loaded, .home = home, .opaque = TRACING_IS_OFF, .doubt = CODE_UNREAD};
 
-    if (code_settings()->trace != TRACE_OFF || automatic_is_on()) {
+    if (hook_settings()->trace != TRACE_OFF || automatic_is_on) {
         /* What we add to the program's call must not ruin a capture. */
         struct context_visit visit;
         driver_enter(NULL, &visit);

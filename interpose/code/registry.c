@@ -5,9 +5,9 @@
 #include "base/driver.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "interpose/automatic/automatic.h"
-#include "interpose/bindings.h"
 #include "interpose/memory/baseline.h"
+#include "interpose/program/bindings.h"
+#include "interpose/program/mode.h"
 #include "interpose/ptx/device_hooks.h"
 #include "pkernel/parking.h"
 
@@ -101,7 +101,7 @@ static void add_variables(struct code *code, struct context *context)
             continue;
         }
         /* No kernel has run yet, and an initial value may be an address that the next run lacks. */
-        if (allocations_add_variable(context, &place) && automatic_is_on())
+        if (allocations_add_variable(context, &place) && automatic_is_on)
             baseline_read(context, place.address, place.bytes);
     }
 }

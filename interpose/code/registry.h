@@ -31,6 +31,7 @@ const char *registry_enter(struct code *code, struct context *context);
 /* Before the driver is asked to: after that, another thread may be given the same handles. */
 void registry_unload(const void *handle, bool is_library);
 
+/* Without a driver call: the context is gone, and its modules with it. */
 void registry_forget_context(const struct context *context);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 #include "interpose/memory/memory.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 #define NO_MEMORY "a graph that there was no memory to follow"
 

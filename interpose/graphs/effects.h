@@ -2,8 +2,8 @@
 #ifndef INTERPOSE_GRAPHS_EFFECTS_H
 #define INTERPOSE_GRAPHS_EFFECTS_H
 
-#include "interpose/contexts.h"
 #include "interpose/memory/targets.h"
+#include "interpose/program/contexts.h"
 
 enum effect_kind {
     EFFECT_MARKS,

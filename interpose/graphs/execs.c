@@ -11,7 +11,7 @@
 
 #include "interpose/graphs/walk.h"
 #include "interpose/memory/spans.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 struct node {
     struct span handle;

@@ -1,7 +1,7 @@
 #include "interpose/graphs/graphs.h"
 
 #include "interpose/graphs/walk.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 void graph_instantiated(CUgraphExec exec, CUgraph graph, uint64_t flags)
 {

@@ -2,8 +2,8 @@
 #ifndef INTERPOSE_GRAPHS_GRAPHS_H
 #define INTERPOSE_GRAPHS_GRAPHS_H
 
-#include "interpose/contract.h"
 #include "interpose/graphs/execs.h"
+#include "interpose/table/contract.h"
 
 void graph_instantiated(CUgraphExec exec, CUgraph graph, uint64_t flags);
 

@@ -5,16 +5,16 @@
 #include <ar.h>
 #include <limits.h>
 
-#include "interpose/image/span.h"
+#include "interpose/image/slice.h"
 
 struct archive {
-    struct span rest; /* starts just after ARMAG, and is empty at the end */
-    struct span long_names;
+    struct slice rest; /* starts just after ARMAG, and is empty at the end */
+    struct slice long_names;
 };
 
 struct archive_member {
     char name[NAME_MAX + 1];
-    struct span contents; /* as much as the archive has of them */
+    struct slice contents; /* as much as the archive has of them */
     bool is_cut_short;
 };
 

@@ -15,7 +15,7 @@
 struct reader {
     struct cubin *cubin;
     struct elf_file file;
-    struct span symbols, symbol_names, symbol_sections;
+    struct slice symbols, symbol_names, symbol_sections;
     size_t *kernel_of_section; /* whose code it is: an index plus 1, or 0 */
     size_t kernel_capacity, variable_capacity;
     size_t allowance; /* of bytes to go through, so that overlaps cannot multiply the work */
@@ -58,12 +58,12 @@ static int find_symbols(struct reader *reader)
 static int read_symbol(const struct reader *reader, size_t index, struct symbol *symbol)
 {
     Elf64_Sym *entry = &symbol->entry;
-    if (!span_copy(reader->symbols, index * sizeof *entry, entry, sizeof *entry))
+    if (!slice_copy(reader->symbols, index * sizeof *entry, entry, sizeof *entry))
         return fail(CONCORDIA_INVALID, "the cubin has no symbol %zu", index);
     symbol->section = entry->st_shndx < SHN_LORESERVE ? entry->st_shndx : 0;
     bool known = entry->st_shndx != SHN_XINDEX ||
-                 span_copy(reader->symbol_sections, index * sizeof symbol->section,
-                           &symbol->section, sizeof symbol->section);
+                 slice_copy(reader->symbol_sections, index * sizeof symbol->section,
+                            &symbol->section, sizeof symbol->section);
     if (!known || symbol->section >= reader->file.section_count)
         return fail(CONCORDIA_INVALID, "symbol %zu of the cubin is in no section that exists",
                     index);
@@ -72,7 +72,7 @@ static int read_symbol(const struct reader *reader, size_t index, struct symbol 
 
 static int copy_name(struct reader *reader, const struct symbol *symbol, char **name)
 {
-    struct span names = reader->symbol_names;
+    struct slice names = reader->symbol_names;
     size_t at = symbol->entry.st_name;
     const char *end = at < names.length ? memchr(names.bytes + at, 0, names.length - at) : NULL;
     if (!end)
@@ -136,13 +136,13 @@ static struct cubin_kernel *kernel_in(const struct reader *reader, size_t sectio
     return number ? &reader->cubin->kernels[number - 1] : NULL;
 }
 
-static int read_registers(const struct reader *reader, struct span value)
+static int read_registers(const struct reader *reader, struct slice value)
 {
     struct {
         uint32_t symbol, count;
     } record;
     struct symbol symbol;
-    if (!span_copy(value, 0, &record, sizeof record))
+    if (!slice_copy(value, 0, &record, sizeof record))
         return fail(CONCORDIA_INVALID, "a register count in the cubin is cut short");
     int status = read_symbol(reader, record.symbol, &symbol);
     struct cubin_kernel *kernel = status ? NULL : kernel_in(reader, symbol.section);
@@ -156,7 +156,7 @@ static bool is_parameter(const struct cubin_attribute *attribute)
     return attribute->name == ATTRIBUTE_PARAMETER || attribute->name == ATTRIBUTE_LARGE_PARAMETER;
 }
 
-static int read_parameters(struct cubin_kernel *kernel, struct span attributes, size_t count)
+static int read_parameters(struct cubin_kernel *kernel, struct slice attributes, size_t count)
 {
     if (kernel->parameters)
         return fail(CONCORDIA_INVALID, "kernel %s has two lists of parameters", kernel->name);
@@ -175,7 +175,7 @@ static int read_parameters(struct cubin_kernel *kernel, struct span attributes, 
         } record;
         if (!is_parameter(&attribute))
             continue;
-        if (!span_copy(attribute.value, 0, &record, sizeof record) || record.ordinal >= count ||
+        if (!slice_copy(attribute.value, 0, &record, sizeof record) || record.ordinal >= count ||
             kernel->parameters[record.ordinal].offset != UINT32_MAX)
             return fail(CONCORDIA_INVALID, "kernel %s does not describe each parameter once",
                         kernel->name);
@@ -190,7 +190,7 @@ static int read_parameters(struct cubin_kernel *kernel, struct span attributes, 
 static int read_attributes(struct reader *reader, size_t index)
 {
     GElf_Shdr header;
-    struct span attributes;
+    struct slice attributes;
     int status = elf_file_section(&reader->file, index, &header, NULL);
     if (status || header.sh_type != SHT_CUDA_INFO)
         return status;
@@ -200,7 +200,7 @@ static int read_attributes(struct reader *reader, size_t index)
 
     size_t parameters = 0;
     status = spend(reader, attributes.length);
-    for (struct span rest = attributes; rest.length && !status;) {
+    for (struct slice rest = attributes; rest.length && !status;) {
         struct cubin_attribute attribute;
         if (!cubin_attribute_take(&rest, &attribute))
             return fail(CONCORDIA_INVALID, "an attribute in section %zu of the cubin is cut short",
@@ -218,7 +218,7 @@ int cubin_read(const void *bytes, size_t length, struct cubin *cubin)
 {
     *cubin = (struct cubin){0};
     struct cubin_header header;
-    int status = cubin_header_read((struct span){bytes, length}, &header);
+    int status = cubin_header_read((struct slice){bytes, length}, &header);
     if (status)
         return status;
     cubin->abi = header.abi;
@@ -226,7 +226,7 @@ int cubin_read(const void *bytes, size_t length, struct cubin *cubin)
     cubin->variant = header.variant;
 
     struct reader reader = {.cubin = cubin, .allowance = header.bytes};
-    status = elf_file_open((struct span){bytes, header.bytes}, &reader.file);
+    status = elf_file_open((struct slice){bytes, header.bytes}, &reader.file);
     if (!status)
         status = find_symbols(&reader);
     if (!status && !(reader.kernel_of_section = calloc(reader.file.section_count, sizeof(size_t))))

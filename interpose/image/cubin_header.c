@@ -12,13 +12,13 @@
 
 #define FORMAT_SIZED 4 /* the other formats have a value of two bytes in place of the size */
 
-bool cubin_attribute_take(struct span *rest, struct cubin_attribute *attribute)
+bool cubin_attribute_take(struct slice *rest, struct cubin_attribute *attribute)
 {
     struct {
         uint8_t format, name;
         uint16_t size;
     } record;
-    if (!span_copy(*rest, 0, &record, sizeof record))
+    if (!slice_copy(*rest, 0, &record, sizeof record))
         return false;
     bool sized = record.format == FORMAT_SIZED;
     size_t bytes = sizeof record + (sized ? record.size : 0);
@@ -27,11 +27,11 @@ bool cubin_attribute_take(struct span *rest, struct cubin_attribute *attribute)
     size_t value_bytes = sized ? record.size : sizeof record.size;
     *attribute =
         (struct cubin_attribute){record.name, {rest->bytes + bytes - value_bytes, value_bytes}};
-    *rest = span_from(*rest, bytes);
+    *rest = slice_from(*rest, bytes);
     return true;
 }
 
-static bool says_variant_a(struct span attributes)
+static bool says_variant_a(struct slice attributes)
 {
     struct cubin_attribute attribute;
     while (cubin_attribute_take(&attributes, &attribute))
@@ -41,7 +41,7 @@ static bool says_variant_a(struct span attributes)
 }
 
 /* Counts an array as part of the cubin, if the input and the limit allow it. */
-static int cover(struct span input, const char *what, uint64_t offset, uint64_t count,
+static int cover(struct slice input, const char *what, uint64_t offset, uint64_t count,
                  uint64_t item_bytes, struct cubin_header *header)
 {
     if (count == 0)
@@ -70,7 +70,7 @@ static bool has_bytes(const Elf64_Shdr *section)
     return false;
 }
 
-static int read_sections(struct span input, const Elf64_Ehdr *elf, struct cubin_header *header)
+static int read_sections(struct slice input, const Elf64_Ehdr *elf, struct cubin_header *header)
 {
     Elf64_Shdr section;
     if (elf->e_shoff == 0 || elf->e_shentsize != sizeof section)
@@ -82,26 +82,26 @@ static int read_sections(struct span input, const Elf64_Ehdr *elf, struct cubin_
     uint64_t count = elf->e_shnum ? elf->e_shnum : section.sh_size;
     status = cover(input, "its table of sections", elf->e_shoff, count, sizeof section, header);
 
-    struct span compat = {0};
+    struct slice compat = {0};
     for (uint64_t i = 0; i < count && !status; i++) {
         memcpy(&section, input.bytes + elf->e_shoff + i * sizeof section, sizeof section);
         if (!has_bytes(&section))
             continue;
         status = cover(input, "one of its sections", section.sh_offset, section.sh_size, 1, header);
         if (!status && section.sh_type == SHT_CUDA_COMPAT)
-            compat = (struct span){input.bytes + section.sh_offset, section.sh_size};
+            compat = (struct slice){input.bytes + section.sh_offset, section.sh_size};
     }
     if (says_variant_a(compat))
         header->variant = 'a';
     return status;
 }
 
-int cubin_header_read(struct span input, struct cubin_header *header)
+int cubin_header_read(struct slice input, struct cubin_header *header)
 {
     Elf64_Ehdr elf;
-    if (!span_starts_with(input, ELFMAG))
+    if (!slice_starts_with(input, ELFMAG))
         return fail(CONCORDIA_INVALID, "the cubin is not an ELF file");
-    if (!span_copy(input, 0, &elf, sizeof elf))
+    if (!slice_copy(input, 0, &elf, sizeof elf))
         return fail(CONCORDIA_INVALID, "the cubin is cut short in its header");
     if (elf.e_machine != EM_CUDA)
         return fail(CONCORDIA_INVALID, "the ELF file is for machine %u, and so not a cubin",

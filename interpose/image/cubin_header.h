@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-#include "interpose/image/span.h"
+#include "interpose/image/slice.h"
 
 /* Sections that hold attributes. */
 #define SHT_CUDA_INFO SHT_LOPROC
@@ -16,14 +16,14 @@ struct cubin_header {
     size_t bytes;
 };
 
-int cubin_header_read(struct span input, struct cubin_header *header);
+int cubin_header_read(struct slice input, struct cubin_header *header);
 
 struct cubin_attribute {
     uint8_t name;
-    struct span value;
+    struct slice value;
 };
 
 /* Takes the attribute that `rest` starts with. False: it is cut short. */
-bool cubin_attribute_take(struct span *rest, struct cubin_attribute *attribute);
+bool cubin_attribute_take(struct slice *rest, struct cubin_attribute *attribute);
 
 #endif

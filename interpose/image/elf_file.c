@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "interpose/image/libraries.h"
 
-int elf_file_open(struct span whole, struct elf_file *file)
+int elf_file_open(struct slice whole, struct elf_file *file)
 {
     *file = (struct elf_file){.whole = whole};
     int status = libelf_load();
@@ -33,7 +33,7 @@ void elf_file_close(struct elf_file *file)
 }
 
 int elf_file_section(const struct elf_file *file, size_t index, GElf_Shdr *header,
-                     struct span *contents)
+                     struct slice *contents)
 {
     Elf_Scn *section = libs.elf_getscn(file->elf, index);
     if (!section || !libs.gelf_getshdr(section, header))
@@ -42,9 +42,9 @@ int elf_file_section(const struct elf_file *file, size_t index, GElf_Shdr *heade
     if (!contents)
         return CONCORDIA_OK;
     if (header->sh_size == 0)
-        *contents = (struct span){file->whole.bytes, 0};
-    else if (span_holds(file->whole, header->sh_offset, header->sh_size))
-        *contents = (struct span){file->whole.bytes + header->sh_offset, header->sh_size};
+        *contents = (struct slice){file->whole.bytes, 0};
+    else if (slice_holds(file->whole, header->sh_offset, header->sh_size))
+        *contents = (struct slice){file->whole.bytes + header->sh_offset, header->sh_size};
     else
         return fail(CONCORDIA_INVALID, "ELF section %zu lies outside the file", index);
     return CONCORDIA_OK;
@@ -53,6 +53,6 @@ int elf_file_section(const struct elf_file *file, size_t index, GElf_Shdr *heade
 bool elf_file_section_is(const struct elf_file *file, const GElf_Shdr *header, const char *name)
 {
     size_t bytes = strlen(name) + 1;
-    return span_holds(file->section_names, header->sh_name, bytes) &&
+    return slice_holds(file->section_names, header->sh_name, bytes) &&
            memcmp(file->section_names.bytes + header->sh_name, name, bytes) == 0;
 }

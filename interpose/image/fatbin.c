@@ -23,11 +23,11 @@ static int read_packing(const struct fatbin_part_header *header, struct image_pa
     return CONCORDIA_OK;
 }
 
-static int read_options(struct span header, uint32_t options_at, struct image_part *part)
+static int read_options(struct slice header, uint32_t options_at, struct image_part *part)
 {
     struct fatbin_string options;
-    if (!span_copy(header, options_at, &options, sizeof options) ||
-        !span_holds(header, options.at, options.bytes))
+    if (!slice_copy(header, options_at, &options, sizeof options) ||
+        !slice_holds(header, options.at, options.bytes))
         return fail(CONCORDIA_INVALID, "has its compiler options outside its header");
     part->options = header.bytes + options.at;
     part->options_bytes = strnlen(part->options, options.bytes);
@@ -35,15 +35,15 @@ static int read_options(struct span header, uint32_t options_at, struct image_pa
 }
 
 /* Takes the part that `rest` starts with. A message completes "part 2 of the fatbin ...". */
-static int take_part(struct span *rest, struct image_part *part)
+static int take_part(struct slice *rest, struct image_part *part)
 {
     struct fatbin_part_header header;
-    if (!span_copy(*rest, 0, &header, sizeof header))
+    if (!slice_copy(*rest, 0, &header, sizeof header))
         return fail(CONCORDIA_INVALID, "is cut short in its header");
     if (header.header_bytes < sizeof header)
         return fail(CONCORDIA_INVALID, "has a header of only %" PRIu32 " bytes",
                     header.header_bytes);
-    if (!span_holds(*rest, header.header_bytes, header.payload_bytes))
+    if (!slice_holds(*rest, header.header_bytes, header.payload_bytes))
         return fail(CONCORDIA_INVALID,
                     "claims %" PRIu32 " + %" PRIu64 " bytes, but only %zu are left",
                     header.header_bytes, header.payload_bytes, rest->length);
@@ -62,16 +62,16 @@ static int take_part(struct span *rest, struct image_part *part)
     int status = read_packing(&header, part);
     if (!status && part->kind == CODE_PTX && header.options_at)
         status =
-            read_options((struct span){rest->bytes, header.header_bytes}, header.options_at, part);
+            read_options((struct slice){rest->bytes, header.header_bytes}, header.options_at, part);
 
-    *rest = span_from(*rest, header.header_bytes + header.payload_bytes);
+    *rest = slice_from(*rest, header.header_bytes + header.payload_bytes);
     return status;
 }
 
-int fatbin_read(struct span input, struct image *image)
+int fatbin_read(struct slice input, struct image *image)
 {
     struct fatbin_header header;
-    if (!span_copy(input, 0, &header, sizeof header))
+    if (!slice_copy(input, 0, &header, sizeof header))
         return fail(CONCORDIA_INVALID, "the fatbin is cut short in its header");
     if (header.version != 1)
         return fail(CONCORDIA_UNSUPPORTED, "the fatbin is of version %u, and only 1 is known",
@@ -89,7 +89,7 @@ int fatbin_read(struct span input, struct image *image)
         return fail(CONCORDIA_INVALID, "the fatbin is cut short: it has %zu of its %zu bytes",
                     input.length, image->bytes);
 
-    struct span rest = {input.bytes + header.header_bytes, header.parts_bytes};
+    struct slice rest = {input.bytes + header.header_bytes, header.parts_bytes};
     for (size_t capacity = 0; rest.length; image->part_count++) {
         if (image->part_count == IMAGE_MAX_PARTS)
             return fail(CONCORDIA_UNSUPPORTED, "the fatbin has over the limit of %d parts",

@@ -3,7 +3,7 @@
 #define INTERPOSE_IMAGE_FATBIN_H
 
 #include "interpose/image/image.h"
-#include "interpose/image/span.h"
+#include "interpose/image/slice.h"
 
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 #define FATBIN_WRAPPER_MAGIC "\xb1\x43\x62\x46"
@@ -50,6 +50,6 @@ struct fatbin_string {
 };
 
 /* `input` starts with FATBIN_MAGIC. The caller frees the image whatever the outcome. */
-int fatbin_read(struct span input, struct image *image);
+int fatbin_read(struct slice input, struct image *image);
 
 #endif

@@ -18,7 +18,7 @@ static int make_single(struct image_part part, struct image *image)
     return CONCORDIA_OK;
 }
 
-static int read_cubin(struct span input, struct image *image)
+static int read_cubin(struct slice input, struct image *image)
 {
     struct cubin_header header;
     int status = cubin_header_read(input, &header);
@@ -32,10 +32,10 @@ static int read_cubin(struct span input, struct image *image)
     return make_single(part, image);
 }
 
-static int read_text(struct span input, struct image *image)
+static int read_text(struct slice input, struct image *image)
 {
-    struct span text = {input.bytes,
-                        strnlen(input.bytes, min_u64(input.length, PART_MAX_BYTES + 1))};
+    struct slice text = {input.bytes,
+                         strnlen(input.bytes, min_u64(input.length, PART_MAX_BYTES + 1))};
     if (!text_is_ptx(text))
         return fail(CONCORDIA_INVALID,
                     "it is not a fatbin, a cubin, or PTX, which starts with .version");
@@ -47,7 +47,7 @@ static int read_text(struct span input, struct image *image)
     return status ? status : make_single(part, image);
 }
 
-static int read_wrapped(struct span input, struct image *image)
+static int read_wrapped(struct slice input, struct image *image)
 {
     if (input.length != IMAGE_LENGTH_UNKNOWN)
         return fail(CONCORDIA_INVALID, "it is a fatbin's wrapper, which holds only pointers");
@@ -58,7 +58,7 @@ static int read_wrapped(struct span input, struct image *image)
                     "the fatbin's wrapper is of version %" PRIu32 ", and only 1 and 2 are known",
                     wrapper.version);
     input.bytes = wrapper.fatbin;
-    if (!input.bytes || !span_starts_with(input, FATBIN_MAGIC))
+    if (!input.bytes || !slice_starts_with(input, FATBIN_MAGIC))
         return fail(CONCORDIA_INVALID, "the fatbin's wrapper does not point to a fatbin");
     return fatbin_read(input, image);
 }
@@ -68,11 +68,11 @@ int image_read(const void *bytes, size_t length, struct image *image)
     *image = (struct image){0};
     if (!bytes || length == 0)
         return fail(CONCORDIA_INVALID, "it is empty");
-    struct span input = {bytes, length};
-    int status = span_starts_with(input, FATBIN_WRAPPER_MAGIC) ? read_wrapped(input, image)
-                 : span_starts_with(input, FATBIN_MAGIC)       ? fatbin_read(input, image)
-                 : span_starts_with(input, ELFMAG)             ? read_cubin(input, image)
-                                                               : read_text(input, image);
+    struct slice input = {bytes, length};
+    int status = slice_starts_with(input, FATBIN_WRAPPER_MAGIC) ? read_wrapped(input, image)
+                 : slice_starts_with(input, FATBIN_MAGIC)       ? fatbin_read(input, image)
+                 : slice_starts_with(input, ELFMAG)             ? read_cubin(input, image)
+                                                                : read_text(input, image);
     if (status)
         image_free(image);
     return status;

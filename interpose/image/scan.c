@@ -50,7 +50,7 @@ static int report_damage(struct scan *scan, const char *place, int status)
 }
 
 /* Visits the module that `input` starts with. `bytes` is its length, or 0 if it is none. */
-static int try_module(struct scan *scan, struct span input, bool expected, size_t *bytes)
+static int try_module(struct scan *scan, struct slice input, bool expected, size_t *bytes)
 {
     struct found_module module = module_at(scan, input.bytes);
     int status = image_read(input.bytes, input.length, &module.image);
@@ -67,22 +67,22 @@ static int try_module(struct scan *scan, struct span input, bool expected, size_
     return status;
 }
 
-/* Where `text` next occurs from `offset` on, or the span's length. */
-static size_t find(struct span span, size_t offset, const char *text)
+/* Where `text` next occurs from `offset` on, or the slice's length. */
+static size_t find(struct slice slice, size_t offset, const char *text)
 {
-    const char *found = memmem(span.bytes + offset, span.length - offset, text, strlen(text));
-    return found ? (size_t)(found - span.bytes) : span.length;
+    const char *found = memmem(slice.bytes + offset, slice.length - offset, text, strlen(text));
+    return found ? (size_t)(found - slice.bytes) : slice.length;
 }
 
 /* Fatbins one after another, with zeros between them. */
-static int scan_fatbins(struct scan *scan, struct span section)
+static int scan_fatbins(struct scan *scan, struct slice section)
 {
     int status = CONCORDIA_OK;
     for (size_t at = 0, bytes; at < section.length && !status; at += bytes) {
-        struct span rest = span_from(section, at);
+        struct slice rest = slice_from(section, at);
         if (rest.bytes[0] == 0) {
             bytes = 1;
-        } else if (span_starts_with(rest, FATBIN_MAGIC)) {
+        } else if (slice_starts_with(rest, FATBIN_MAGIC)) {
             status = try_module(scan, rest, true, &bytes);
             if (!bytes)
                 bytes = find(rest, 1, FATBIN_MAGIC);
@@ -95,43 +95,43 @@ static int scan_fatbins(struct scan *scan, struct span section)
     return status;
 }
 
-static bool is_cubin(struct span input)
+static bool is_cubin(struct slice input)
 {
     uint16_t machine;
-    return span_starts_with(input, ELFMAG) &&
-           span_copy(input, offsetof(Elf64_Ehdr, e_machine), &machine, sizeof machine) &&
+    return slice_starts_with(input, ELFMAG) &&
+           slice_copy(input, offsetof(Elf64_Ehdr, e_machine), &machine, sizeof machine) &&
            machine == EM_CUDA;
 }
 
-static int try_fatbin(struct scan *scan, struct span rest, size_t *bytes)
+static int try_fatbin(struct scan *scan, struct slice rest, size_t *bytes)
 {
     return try_module(scan, rest, false, bytes);
 }
 
-static int try_cubin(struct scan *scan, struct span rest, size_t *bytes)
+static int try_cubin(struct scan *scan, struct slice rest, size_t *bytes)
 {
     return is_cubin(rest) ? try_module(scan, rest, false, bytes) : CONCORDIA_OK;
 }
 
-static int try_ptx(struct scan *scan, struct span rest, size_t *bytes)
+static int try_ptx(struct scan *scan, struct slice rest, size_t *bytes)
 {
-    struct span head = {rest.bytes, strnlen(rest.bytes, min_u64(rest.length, PTX_TARGET_WITHIN))};
+    struct slice head = {rest.bytes, strnlen(rest.bytes, min_u64(rest.length, PTX_TARGET_WITHIN))};
     unsigned architecture;
     char variant;
     if (target_of_ptx(head, &architecture, &variant))
         return CONCORDIA_OK;
-    struct span text = {rest.bytes, strnlen(rest.bytes, rest.length)};
+    struct slice text = {rest.bytes, strnlen(rest.bytes, rest.length)};
     int status =
         find(text, 0, ".entry") < text.length ? try_module(scan, text, false, bytes) : CONCORDIA_OK;
     *bytes = text.length;
     return status;
 }
 
-static int scan_data(struct scan *scan, struct span data)
+static int scan_data(struct scan *scan, struct slice data)
 {
     struct {
         const char *start;
-        int (*try)(struct scan *scan, struct span rest, size_t *bytes);
+        int (*try)(struct scan *scan, struct slice rest, size_t *bytes);
         size_t next;
     } kinds[] = {
         {FATBIN_MAGIC "\x01", try_fatbin, 0}, {ELFMAG, try_cubin, 0}, {".version", try_ptx, 0}};
@@ -147,7 +147,7 @@ static int scan_data(struct scan *scan, struct span data)
         at = kinds[first].next;
         if (at == data.length)
             break;
-        status = kinds[first].try(scan, span_from(data, at), &bytes);
+        status = kinds[first].try(scan, slice_from(data, at), &bytes);
         at += max_u64(bytes, 1);
     }
     return status;
@@ -155,10 +155,10 @@ static int scan_data(struct scan *scan, struct span data)
 
 /* Scans up to the end of a section of nvcc's, if that is one and lies in `rest`. */
 static int scan_through(struct scan *scan, const struct elf_file *file, size_t index,
-                        struct span *rest)
+                        struct slice *rest)
 {
     GElf_Shdr header;
-    struct span section;
+    struct slice section;
     int status = elf_file_section(file, index, &header, NULL);
     if (status)
         return report_damage(scan, file->whole.bytes, status);
@@ -173,8 +173,8 @@ static int scan_through(struct scan *scan, const struct elf_file *file, size_t i
         return CONCORDIA_OK;
 
     size_t before = (size_t)(section.bytes - rest->bytes);
-    status = scan_data(scan, (struct span){rest->bytes, before});
-    *rest = span_from(*rest, before + section.length);
+    status = scan_data(scan, (struct slice){rest->bytes, before});
+    *rest = slice_from(*rest, before + section.length);
     if (status)
         return status;
     scan->is_relocatable = relocatable;
@@ -193,7 +193,7 @@ static bool has_linked_code(const struct elf_file *file)
     return false;
 }
 
-static int scan_host_file(struct scan *scan, struct span input)
+static int scan_host_file(struct scan *scan, struct slice input)
 {
     struct elf_file file;
     int status = elf_file_open(input, &file);
@@ -208,9 +208,9 @@ static int scan_host_file(struct scan *scan, struct span input)
     return status ? status : scan_data(scan, input);
 }
 
-static int scan_archive(struct scan *scan, struct span input)
+static int scan_archive(struct scan *scan, struct slice input)
 {
-    struct archive archive = {.rest = span_from(input, SARMAG)};
+    struct archive archive = {.rest = slice_from(input, SARMAG)};
     int status = CONCORDIA_OK;
     while (archive.rest.length && !status) {
         struct archive_member member;
@@ -226,7 +226,7 @@ static int scan_archive(struct scan *scan, struct span input)
                                    fail(CONCORDIA_INVALID, "the archive is cut short here"));
         if (!status && is_cubin(member.contents))
             status = try_module(scan, member.contents, true, &bytes);
-        else if (!status && !member.is_cut_short && span_starts_with(member.contents, ELFMAG))
+        else if (!status && !member.is_cut_short && slice_starts_with(member.contents, ELFMAG))
             status = scan_host_file(scan, member.contents);
         else if (!status)
             status = scan_data(scan, member.contents);
@@ -237,19 +237,19 @@ static int scan_archive(struct scan *scan, struct span input)
 
 int scan_bytes(const void *bytes, size_t length, module_visitor *visit, void *context)
 {
-    struct span input = {bytes, length};
+    struct slice input = {bytes, length};
     struct scan scan = {.start = bytes, .visit = visit, .context = context};
     if (length == 0)
         return fail(CONCORDIA_INVALID, "it is empty");
-    if (span_starts_with(input, THIN_ARCHIVE_MAGIC))
+    if (slice_starts_with(input, THIN_ARCHIVE_MAGIC))
         return fail(CONCORDIA_UNSUPPORTED, "it is a thin archive; name one of its members instead");
-    if (span_starts_with(input, ARMAG))
+    if (slice_starts_with(input, ARMAG))
         return scan_archive(&scan, input);
-    if (span_starts_with(input, FATBIN_MAGIC))
+    if (slice_starts_with(input, FATBIN_MAGIC))
         return scan_fatbins(&scan, input);
     if (is_cubin(input) || text_is_ptx(input))
         return try_module(&scan, input, true, &length);
-    if (span_starts_with(input, ELFMAG))
+    if (slice_starts_with(input, ELFMAG))
         return scan_host_file(&scan, input);
     return fail(CONCORDIA_INVALID, "it is not a program, library, object, archive, fatbin or "
                                    "cubin, nor PTX, which starts with .version");

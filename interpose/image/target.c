@@ -4,32 +4,32 @@
 
 #include "base/error.h"
 
-static bool take(struct span *rest, const char *text)
+static bool take(struct slice *rest, const char *text)
 {
-    bool found = span_starts_with(*rest, text);
+    bool found = slice_starts_with(*rest, text);
     if (found)
-        *rest = span_from(*rest, strlen(text));
+        *rest = slice_from(*rest, strlen(text));
     return found;
 }
 
-static struct span take_any_of(struct span *rest, const char *characters)
+static struct slice take_any_of(struct slice *rest, const char *characters)
 {
-    struct span taken = {rest->bytes, 0};
+    struct slice taken = {rest->bytes, 0};
     while (taken.length < rest->length && rest->bytes[taken.length] &&
            strchr(characters, rest->bytes[taken.length]))
         taken.length++;
-    *rest = span_from(*rest, taken.length);
+    *rest = slice_from(*rest, taken.length);
     return taken;
 }
 
-static void skip_past(struct span *rest, const char *end)
+static void skip_past(struct slice *rest, const char *end)
 {
     const char *found = memmem(rest->bytes, rest->length, end, strlen(end));
-    *rest = span_from(*rest, found ? (size_t)(found - rest->bytes) + strlen(end) : rest->length);
+    *rest = slice_from(*rest, found ? (size_t)(found - rest->bytes) + strlen(end) : rest->length);
 }
 
 /* Skips white space, comments and the preprocessor's line markers. */
-static void skip_blanks(struct span *rest)
+static void skip_blanks(struct slice *rest)
 {
     for (;;) {
         take_any_of(rest, " \t\r\n\f\v");
@@ -42,18 +42,18 @@ static void skip_blanks(struct span *rest)
     }
 }
 
-static bool take_token(struct span *rest, const char *token)
+static bool take_token(struct slice *rest, const char *token)
 {
     skip_blanks(rest);
     return take(rest, token);
 }
 
-bool target_parse(struct span word, unsigned *architecture, char *variant)
+bool target_parse(struct slice word, unsigned *architecture, char *variant)
 {
     if (!take(&word, "sm_") && !take(&word, "compute_"))
         return false;
-    struct span digits = take_any_of(&word, "0123456789");
-    struct span suffix = take_any_of(&word, "af");
+    struct slice digits = take_any_of(&word, "0123456789");
+    struct slice suffix = take_any_of(&word, "af");
     if (digits.length < 2 || digits.length > 3 || suffix.length > 1 || word.length)
         return false;
     *architecture = 0;
@@ -70,12 +70,12 @@ struct target_text target_text(unsigned architecture, char variant)
     return result;
 }
 
-bool text_is_ptx(struct span text)
+bool text_is_ptx(struct slice text)
 {
     return take_token(&text, ".version");
 }
 
-int target_of_ptx(struct span text, unsigned *architecture, char *variant)
+int target_of_ptx(struct slice text, unsigned *architecture, char *variant)
 {
     take_token(&text, ".version");
     skip_blanks(&text);
@@ -84,7 +84,7 @@ int target_of_ptx(struct span text, unsigned *architecture, char *variant)
         return fail(CONCORDIA_INVALID, "the PTX has no .target after its .version");
     do {
         skip_blanks(&text);
-        struct span word = take_any_of(&text, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        struct slice word = take_any_of(&text, "abcdefghijklmnopqrstuvwxyz0123456789_");
         if (target_parse(word, architecture, variant))
             return CONCORDIA_OK;
     } while (take_token(&text, ","));

@@ -2,10 +2,10 @@
 #ifndef INTERPOSE_IMAGE_TARGET_H
 #define INTERPOSE_IMAGE_TARGET_H
 
-#include "interpose/image/span.h"
+#include "interpose/image/slice.h"
 
 /* Reads a whole word such as "sm_90", "sm_100f" or "compute_90a". */
-bool target_parse(struct span word, unsigned *architecture, char *variant);
+bool target_parse(struct slice word, unsigned *architecture, char *variant);
 
 struct target_text {
     char text[16];
@@ -15,9 +15,9 @@ struct target_text {
 struct target_text target_text(unsigned architecture, char variant);
 
 /* Whether the text starts as PTX must, with .version. */
-bool text_is_ptx(struct span text);
+bool text_is_ptx(struct slice text);
 
 /* Reads the .target that follows it, and no further. */
-int target_of_ptx(struct span text, unsigned *architecture, char *variant);
+int target_of_ptx(struct slice text, unsigned *architecture, char *variant);
 
 #endif

@@ -3,7 +3,7 @@
 #include "interpose/memory/blocks.h"
 #include "interpose/memory/memory.h"
 #include "interpose/memory/queries.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 static void record_in_context(enum kind kind, CUdeviceptr address, uint64_t bytes)
 {

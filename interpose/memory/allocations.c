@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "interpose/memory/blocks.h"
 #include "interpose/memory/queries.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 /* Leaves room for "variable/", a module's number, a hash and a context's number. */
 #define VARIABLE_NAME_MAX (CONCORDIA_NAME_MAX - 64)

@@ -4,7 +4,7 @@
 
 #include <concordia.h>
 
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 /* Memory that kernels of its context can read now, and that only this process's GPU work writes. */
 struct allocation {

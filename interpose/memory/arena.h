@@ -5,7 +5,7 @@
 #ifndef INTERPOSE_MEMORY_ARENA_H
 #define INTERPOSE_MEMORY_ARENA_H
 
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 /* In the current context. CUDA_ERROR_NOT_SUPPORTED: let the driver choose the address after all. */
 CUresult arena_allocate(CUdeviceptr *address, size_t bytes);

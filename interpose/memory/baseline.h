@@ -10,7 +10,7 @@
 
 #include "base/hash.h"
 #include "ckpt/ranges.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "pkernel/cards.h"
 
 #define BASELINE_GRANULE CARD_BYTES

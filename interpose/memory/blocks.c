@@ -5,7 +5,7 @@
 
 #include "interpose/memory/baseline.h"
 #include "interpose/memory/reservations.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 struct blocks blocks;
 _Thread_local struct block_news block_news;

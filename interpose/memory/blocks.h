@@ -7,8 +7,8 @@
 
 #include <sys/queue.h>
 
-#include "interpose/contexts.h"
 #include "interpose/memory/spans.h"
+#include "interpose/program/contexts.h"
 
 enum kind {
     /* Memory that can be logged. */

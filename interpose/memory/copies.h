@@ -1,19 +1,9 @@
-/* The plans and effects of interpose/table/copies.def that take more than a line. */
+/* The effects of interpose/table/copies.def that take more than a line. */
 #ifndef INTERPOSE_MEMORY_COPIES_H
 #define INTERPOSE_MEMORY_COPIES_H
 
-#include "interpose/contract.h"
 #include "interpose/memory/targets.h"
-#include "interpose/plan.h"
-
-/*
- * For copies without a stream. Only one from a device to the host is sure to be done when it
- * returns: any other may still be on its way, and an empty one waits for nothing.
- */
-struct plan copies_to_host(CUstream stream, const void *to, size_t bytes);
-struct plan copies(CUstream stream, CUdeviceptr to, CUdeviceptr from, size_t bytes);
-struct plan copies_2d(CUstream stream, const CUDA_MEMCPY2D *copy);
-struct plan copies_3d(CUstream stream, const CUDA_MEMCPY3D *copy);
+#include "interpose/table/contract.h"
 
 /*
  * For targets that may be the host's, which would only crowd the epoch's list. With unified

@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "interpose/memory/blocks.h"
 #include "interpose/memory/memory.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 
 #define ON_HOST (-1)
 

@@ -1,8 +1,9 @@
-/* The plans and effects of interpose/table/memory.def. */
+/* The effects of interpose/table/memory.def. */
 #ifndef INTERPOSE_MEMORY_MEMORY_H
 #define INTERPOSE_MEMORY_MEMORY_H
 
-#include "interpose/plan.h"
+#include <cuda.h>
+#include <stdint.h>
 
 /* ---- allocate.c ---- */
 
@@ -22,11 +23,11 @@ void memory_access_granted(CUdevice home, const CUmemAccessDesc *access, size_t 
 /* ---- release.c ---- */
 
 /*
- * The plan of every call with an effect below. Before such a call returns, the driver may give its
+ * Before every call with an effect below. Before such a call returns, the driver may give its
  * address or handle to another thread, so the effect forgets only what is older than the call. No
- * list is taken meanwhile (interpose/turnstile.h).
+ * list is taken meanwhile (interpose/program/turnstile.h).
  */
-struct plan releases(struct plan plan);
+void memory_will_be_released(void);
 
 void memory_released(CUdeviceptr address);
 void memory_released_in(CUstream stream, CUdeviceptr address);
@@ -34,7 +35,7 @@ void memory_unmapped(CUdeviceptr address, uint64_t bytes);
 void array_destroyed(const void *array);
 void backing_released(CUmemGenericAllocationHandle handle);
 
-/* This one needs no plan. */
+/* This one needs nothing before it. */
 void memory_released_by_graph(CUdeviceptr address);
 
 /* ---- mappings.c ---- */

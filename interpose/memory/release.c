@@ -6,12 +6,11 @@
 /* The newest block that this thread's call can have freed. */
 static _Thread_local uint64_t newest;
 
-struct plan releases(struct plan plan)
+void memory_will_be_released(void)
 {
     blocks_lock();
     newest = blocks.serial;
     blocks_unlock();
-    return plan;
 }
 
 static void forget(const struct spans *tree, struct span span)

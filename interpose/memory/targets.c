@@ -1,7 +1,7 @@
 #include "interpose/memory/targets.h"
 
 #include "interpose/memory/allocations.h"
-#include "interpose/trace.h"
+#include "interpose/program/trace.h"
 #include "pkernel/cards.h"
 
 struct target target_of_elements(CUdeviceptr address, uint64_t count, uint64_t element_bytes)

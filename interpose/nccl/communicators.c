@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "interpose/loader/objects.h"
 #include "interpose/nccl/watchdog.h"
-#include "interpose/objects.h"
 #include "interpose/replay/replay.h"
 #include "pkernel/parking.h"
 

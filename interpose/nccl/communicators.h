@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#include "interpose/contract.h"
 #include "interpose/nccl/marks.h"
+#include "interpose/table/contract.h"
 
 struct membership {
     uint64_t id;    /* the same in all ranks; 0 if it is not known */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "pkernel/memory.h"
 
 /* More than the launches that a driver lets a program queue. */

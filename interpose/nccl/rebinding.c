@@ -6,12 +6,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "interpose/loader/objects.h"
 #include "interpose/nccl/watchdog.h"
-#include "interpose/objects.h"
 
 static const char *const symbols[NCCL_ENTRY_COUNT] = {
 #define CALL(name, ...) "nccl" #name,
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 };
 
 static struct interpose_preload *_Atomic shared;

@@ -6,7 +6,7 @@
 #ifndef INTERPOSE_NCCL_REBINDING_H
 #define INTERPOSE_NCCL_REBINDING_H
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 /* Rebinds what is loaded, and from now on looks for more at each dlopen and dlsym. */
 void rebinding_start(struct interpose_preload *preload);

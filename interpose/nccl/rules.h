@@ -1,4 +1,5 @@
-/* What a wrapper does around one of NCCL's calls. Each row of calls.def uses one of these. */
+/* What a wrapper does around one of NCCL's calls. Each row of interpose/table/nccl.def uses one of
+ * these. */
 #ifndef INTERPOSE_NCCL_RULES_H
 #define INTERPOSE_NCCL_RULES_H
 

@@ -15,7 +15,7 @@
 #include "interpose/nccl/communicators.h"
 #include "interpose/nccl/marks.h"
 #include "interpose/nccl/stores.h"
-#include "interpose/pause.h"
+#include "interpose/program/pause.h"
 #include "pkernel/parking.h"
 
 /* Time is counted in wake-ups, which leaves out any for which the process was stopped. */
@@ -169,6 +169,7 @@ static bool await_collectives(void)
     return marks_await(clock_now() + policy.drain_ns);
 }
 
+/* Not the hooks' settings: a program may set these as it does NCCL's own, once CUDA has started. */
 static void start(void)
 {
     struct settings settings;

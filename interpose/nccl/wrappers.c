@@ -1,9 +1,8 @@
 #include "interpose/nccl/wrappers.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/thread.h"
-#include "interpose/automatic/automatic.h"
 #include "interpose/nccl/rebinding.h"
 #include "interpose/nccl/rules.h"
 
@@ -11,6 +10,7 @@
 static _Thread_local void *forward_to;
 
 static atomic_int wrapped_process;
+static void (*_Atomic seek_boundary)(void);
 
 static ncclResult_t conclude(struct nccl_call *call, ncclResult_t result)
 {
@@ -18,7 +18,7 @@ static ncclResult_t conclude(struct nccl_call *call, ncclResult_t result)
         call->conclude(call, result);
     forward_to = NULL;
     if (call->offers_boundary)
-        automatic_seek_boundary();
+        seek_boundary();
     return result;
 }
 
@@ -30,11 +30,11 @@ static ncclResult_t conclude(struct nccl_call *call, ncclResult_t result)
         (rule);                                                             \
         return conclude(&call, target arguments);                           \
     }
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 
 static void *const wrappers[NCCL_ENTRY_COUNT] = {
 #define CALL(name, ...) [NCCL_ENTRY_##name] = wrap_##name,
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 };
 
 /* As with the driver's hooks, neither a call within a call nor a forked child's is ours. */
@@ -46,8 +46,9 @@ static void *route(enum nccl_entry entry, void *target)
     return wrappers[entry];
 }
 
-void nccl_attach(struct interpose_preload *preload)
+void nccl_attach(struct interpose_preload *preload, void (*after_collective)(void))
 {
+    seek_boundary = after_collective;
     wrapped_process = process_id();
     preload->route_nccl = route;
     rebinding_start(preload);

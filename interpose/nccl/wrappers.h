@@ -8,10 +8,13 @@
 #ifndef INTERPOSE_NCCL_WRAPPERS_H
 #define INTERPOSE_NCCL_WRAPPERS_H
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
-/* Once the driver is loaded. May be repeated, by several threads at once. */
-void nccl_attach(struct interpose_preload *preload);
+/*
+ * Once the driver is loaded. May be repeated, by several threads at once. `after_collective` is
+ * called outside NCCL, when all that is queued should end without this thread's help.
+ */
+void nccl_attach(struct interpose_preload *preload, void (*after_collective)(void));
 
 /* Whether this thread is inside one of NCCL's calls, or has a group open. */
 bool nccl_has_this_thread(void);

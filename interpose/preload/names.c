@@ -6,12 +6,12 @@
 #define ROW(name, suffix, version, stream, ...)                                        \
     _Static_assert(sizeof "cu" #name #suffix #stream <= sizeof entry_points[0].symbol, \
                    "cu" #name " is too long");
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 
 const struct entry_point entry_points[ENTRY_COUNT] = {
 #define ROW(name, suffix, version, stream, ...) \
     {"cu" #name #suffix #stream, sizeof #stream > 1, version},
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 };
 
 static const char harmless_names[][48] = {
@@ -26,7 +26,7 @@ static const char harmless_names[][48] = {
 /* Few names have the same length, so a search runs over these and compares little else. */
 static const uint8_t hooked_lengths[] = {
 #define ROW(name, ...) sizeof "cu" #name - 1,
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 };
 
 static const uint8_t harmless_lengths[] = {
@@ -73,7 +73,7 @@ enum nccl_entry nccl_entry_of(const char *symbol)
 {
     static const char names[NCCL_ENTRY_COUNT][24] = {
 #define CALL(name, ...) #name,
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
     };
     if (symbol[0] != 'n' || symbol[1] != 'c' || symbol[2] != 'c' || symbol[3] != 'l')
         return NCCL_ENTRY_COUNT;

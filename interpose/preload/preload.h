@@ -12,8 +12,8 @@
  *
  * What the program holds in place of a driver function is a door, bound for good to one target.
  * Each entry point has one that is exported and a few that lookups hand out. A stranger's door (see
- * interpose/strangers.h) only notes that it was used. NCCL's functions have doors too, but none is
- * exported (see interpose/nccl/rebinding.h).
+ * interpose/loader/strangers.h) only notes that it was used. NCCL's functions have doors too, but
+ * none is exported (see interpose/nccl/rebinding.h).
  */
 #ifndef INTERPOSE_PRELOAD_H
 #define INTERPOSE_PRELOAD_H
@@ -22,7 +22,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 /* The default model would call into the loader, which may allocate. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))

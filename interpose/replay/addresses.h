@@ -3,7 +3,7 @@
 #define INTERPOSE_REPLAY_ADDRESSES_H
 
 #include "ckpt/checkpoint.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 
 #define ADDRESSES_NAME "replay/addresses"
 #define FIXED_ADDRESSES_HINT " (CONCORDIA_ADDRESSES=fixed can keep it in place)"

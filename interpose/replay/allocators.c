@@ -4,6 +4,7 @@
 #include "interpose/memory/arena.h"
 #include "interpose/memory/baseline.h"
 #include "interpose/memory/referents.h"
+#include "interpose/program/mode.h"
 #include "interpose/replay/answers.h"
 #include "interpose/replay/digest.h"
 #include "interpose/replay/replay.h"
@@ -36,7 +37,7 @@ void allocates(struct call *call, CUdeviceptr *address, size_t bytes)
 {
     allocates_rows(call, address, bytes, 1);
     call->allocation.bytes = bytes;
-    if (call->kind && replay_settings()->fixes_addresses)
+    if (call->kind && hook_settings()->fixes_addresses)
         call->instead = allocate_in_arena;
 }
 
@@ -65,7 +66,7 @@ void frees(struct call *call, CUdeviceptr address)
 {
     changes_memory(call);
     call->freed = address;
-    if (replay_settings()->fixes_addresses)
+    if (hook_settings()->fixes_addresses)
         call->instead = free_in_arena;
 }
 

@@ -7,6 +7,7 @@
 #include "interpose/code/kernels.h"
 #include "interpose/code/registry.h"
 #include "interpose/memory/referents.h"
+#include "interpose/program/mode.h"
 #include "interpose/replay/digest.h"
 #include "interpose/replay/replay.h"
 
@@ -91,7 +92,7 @@ static void digest_struct(struct call *call, const struct argument *argument,
         masked[i] = bytes[i] & argument->mask[i];
     struct findings found = digest_bytes(&call->structs, argument->mask ? masked : bytes,
                                          argument->bytes, argument->offset);
-    if (found.host_address && !replay_settings()->ignores_structs)
+    if (found.host_address && !hook_settings()->ignores_structs)
         call_doubt(call, USES_HOST_MEMORY ", in a struct or its padding");
 }
 
@@ -102,7 +103,7 @@ static void digest_word(struct call *call, bool is_scalar, const struct argument
     uint64_t word, digest = call->digest;
     memcpy(&word, bytes, sizeof word);
     struct findings found = digest_bytes(&digest, &word, sizeof word, 0);
-    bool counts = is_scalar || !replay_settings()->ignores_structs;
+    bool counts = is_scalar || !hook_settings()->ignores_structs;
     if (found.host_address || (counts && !found.device_address && is_mapped_on_host(word)))
         call_doubt(call, USES_HOST_MEMORY);
     if (is_scalar || found.device_address)

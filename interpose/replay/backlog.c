@@ -2,7 +2,7 @@
 
 #include "base/driver.h"
 #include "base/error.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "interpose/replay/arguments.h"
 
 struct deferred_update {

@@ -42,7 +42,7 @@ struct call {
     /* In a replay, for a call that would run. True: it has been put off, and need not. */
     bool (*defer)(struct call *call);
 
-    /* From here on, each rule sets what it needs. */
+    /* For the rule's own use. */
     struct answer own_answers[2];
     union {
         struct {
@@ -63,12 +63,6 @@ struct call {
         } graph;
     };
 };
-
-static inline void call_open(struct call *call, const char *function)
-{
-    memset(call, 0, offsetof(struct call, own_answers));
-    call->function = function;
-}
 
 /*
  * A rule starts with this, and does nothing more if it returns false. Until the call ends, no other

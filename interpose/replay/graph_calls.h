@@ -2,8 +2,8 @@
 #ifndef INTERPOSE_REPLAY_GRAPH_CALLS_H
 #define INTERPOSE_REPLAY_GRAPH_CALLS_H
 
-#include "interpose/contract.h"
 #include "interpose/replay/call.h"
+#include "interpose/table/contract.h"
 
 void instantiates(struct call *call, const CUgraphExec *made, CUgraph graph);
 void updates_graph(struct call *call, CUgraphExec exec, CUgraph graph);

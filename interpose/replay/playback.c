@@ -3,16 +3,17 @@
 #include <stdio.h>
 
 #include "base/driver.h"
-#include "interpose/automatic/automatic.h"
+#include "interpose/loader/strangers.h"
+#include "interpose/program/mode.h"
 #include "interpose/replay/addresses.h"
 #include "interpose/replay/backlog.h"
 #include "interpose/replay/difference.h"
 #include "interpose/replay/digest.h"
 #include "interpose/replay/recording.h"
 #include "interpose/replay/replay.h"
-#include "interpose/strangers.h"
 #include "store/inspect.h"
 
+static const struct replay_keeper *keeper;
 static struct call_reader reader;
 static uint64_t calls, launches;
 
@@ -52,18 +53,19 @@ static int examine(const char *path)
     return status;
 }
 
-bool playback_open(void)
+bool playback_open(const struct replay_keeper *given)
 {
-    const char *path = automatic_first_path();
+    keeper = given;
+    const char *path = keeper->first_path();
     struct store *store;
     int status = path ? examine(path) : CONCORDIA_NOT_FOUND;
     if (!status)
-        status = automatic_open_predecessor(&store);
+        status = keeper->open_predecessor(&store);
     if (!status && (status = open_journal(store)))
         playback_abandon();
     /* Such trouble passes, and a cold start would then replace a run that is good. */
     if (status == CONCORDIA_LOCKED || status == CONCORDIA_SYSTEM)
-        automatic_give_up();
+        keeper->give_up();
     else if (status && status != CONCORDIA_NOT_FOUND)
         notice("starting cold: %s", error_message());
     difference_set_store(path);
@@ -73,7 +75,7 @@ bool playback_open(void)
 void playback_abandon(void)
 {
     call_reader_free(&reader);
-    automatic_close_predecessor();
+    keeper->close_predecessor();
 }
 
 /* What is wrong with the store will be wrong next time too; what is wrong with the machine, not. */
@@ -94,7 +96,7 @@ static bool agree(const struct call_entry *made, const struct call_entry *record
 {
     return made->kind == recorded->kind &&
            (made->digest == recorded->digest || literal_digest(made) == literal_digest(recorded)) &&
-           (made->structs == recorded->structs || replay_settings()->ignores_structs);
+           (made->structs == recorded->structs || hook_settings()->ignores_structs);
 }
 
 static void deliver(struct target to)
@@ -185,7 +187,7 @@ void playback_go_live(const struct context *context)
     if (stranger || !context)
         difference_stop(stranger ? stranger : "the program has no CUDA context");
     playback_catch_up();
-    must(automatic_resume(context));
+    must(keeper->resume(context));
     recording_resume(reader.size);
     notice("resumed at step %llu, having replayed %llu calls and skipped %llu launches",
            (unsigned long long)store_sealed(reader.store).step, (unsigned long long)calls,

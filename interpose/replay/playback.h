@@ -2,11 +2,12 @@
 #ifndef INTERPOSE_REPLAY_PLAYBACK_H
 #define INTERPOSE_REPLAY_PLAYBACK_H
 
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "interpose/replay/call.h"
+#include "interpose/replay/keeper.h"
 
 /* False: there is no such run of this command. If there was, but is no use, one line says why. */
-bool playback_open(void);
+bool playback_open(const struct replay_keeper *keeper);
 
 /* Before any call has been checked. */
 void playback_abandon(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "interpose/program/mode.h"
 #include "interpose/replay/addresses.h"
 #include "interpose/replay/digest.h"
 #include "interpose/replay/replay.h"
@@ -85,7 +86,7 @@ struct call_entry recording_entry_of(const struct call *call, CUresult result)
 
 static int check_room(uint64_t bytes)
 {
-    uint64_t most = max_u64(UNSEALED_BYTES_MAX, replay_settings()->size);
+    uint64_t most = max_u64(UNSEALED_BYTES_MAX, hook_settings()->size);
     if (writer.length + bytes <= most)
         return CONCORDIA_OK;
     return fail(CONCORDIA_FULL, "over %s of calls and read-backs came between two commits",

@@ -2,7 +2,7 @@
 #ifndef INTERPOSE_REPLAY_RECORDING_H
 #define INTERPOSE_REPLAY_RECORDING_H
 
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "interpose/replay/call.h"
 
 /* The entry that starts this command's journals. */

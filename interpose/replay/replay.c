@@ -5,13 +5,15 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "interpose/loader/strangers.h"
 #include "interpose/memory/allocations.h"
 #include "interpose/memory/queries.h"
+#include "interpose/program/mode.h"
+#include "interpose/program/trace.h"
 #include "interpose/replay/answers.h"
 #include "interpose/replay/difference.h"
 #include "interpose/replay/playback.h"
 #include "interpose/replay/recording.h"
-#include "interpose/strangers.h"
 #include "store/run_note.h"
 
 #define RACING_THREADS "two threads make CUDA calls at the same time"
@@ -27,7 +29,7 @@ static _Atomic enum state {
 } state;
 
 atomic_bool replay_has_started;
-static const struct settings *settings;
+static const struct replay_keeper *keeper;
 static const struct context *_Atomic home;
 static atomic_uint captures; /* at least as many as are under way */
 
@@ -38,16 +40,12 @@ static atomic_bool is_busy;
 static pthread_mutex_t refusal_lock = PTHREAD_MUTEX_INITIALIZER;
 static char refusal[RUN_NOTE_WHY_BYTES];
 
-void replay_start(const struct settings *given)
+void replay_start(const struct replay_keeper *given)
 {
-    settings = given;
+    keeper = given;
+    trace_on_give_up(replay_refuse);
     state = STATE_UNDECIDED;
     replay_has_started = true;
-}
-
-const struct settings *replay_settings(void)
-{
-    return settings;
 }
 
 void replay_stop(void)
@@ -82,7 +80,7 @@ void replay_refuse(const char *why)
     if (!is_news)
         return;
     error_set("this run cannot be replayed, so a restart will begin it anew: %s", why);
-    if (settings->strict)
+    if (hook_settings()->strict)
         die_strictly();
     notice("%s", error_message());
 }
@@ -92,7 +90,7 @@ static void decide(void)
 {
     if (!atomic_compare_exchange_strong(&state, &(enum state){STATE_UNDECIDED}, STATE_DECIDING))
         return;
-    bool replays = playback_open();
+    bool replays = playback_open(keeper);
     if (!replays)
         recording_begin();
     if (!atomic_compare_exchange_strong(&state, &(enum state){STATE_DECIDING},

@@ -10,15 +10,14 @@
 #ifndef INTERPOSE_REPLAY_REPLAY_H
 #define INTERPOSE_REPLAY_REPLAY_H
 
-#include "base/settings.h"
-#include "interpose/contexts.h"
+#include "interpose/program/contexts.h"
 #include "interpose/replay/call.h"
+#include "interpose/replay/keeper.h"
 
 extern atomic_bool replay_has_started;
 
 /* With automatic mode, before any call is hooked. */
-void replay_start(const struct settings *settings);
-const struct settings *replay_settings(void);
+void replay_start(const struct replay_keeper *keeper);
 
 /* For good: there will be no more commits. */
 void replay_stop(void);

@@ -251,7 +251,7 @@ START_TEST(the_part_that_runs_follows_the_rules)
         const char *name = names[image.part_count++] = strsep(&rest, " ");
         part->kind = name[0] == 's' ? CODE_CUBIN : CODE_PTX;
         ck_assert(
-            target_parse((struct span){name, strlen(name)}, &part->architecture, &part->variant));
+            target_parse((struct slice){name, strlen(name)}, &part->architecture, &part->variant));
     }
     const struct image_part *runs = image_choose(&image, choices[_i].capability);
     const struct image_part *ptx = image_choose_ptx(&image, choices[_i].capability);

@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 
 #include "base/util.h"
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 static const struct abi {
     const char *name, *symbol;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 static const struct row {
     const char *name, *symbol;
@@ -15,7 +15,7 @@ static const struct row {
 } rows[ENTRY_COUNT] = {
 #define ROW(name, suffix, version, stream, plan, effect, parameters, arguments) \
     {"cu" #name, "cu" #name #suffix #stream, version, sizeof #stream > 1, #parameters, #arguments},
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 };
 
 /* The rows before this one are cuGetProcAddress, which has no hook. */

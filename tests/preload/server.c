@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 #define WORKERS 8
 #define WORDS 1024

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "interpose/attachment.h"
+#include "interpose/loader/attachment.h"
+#include "interpose/loader/strangers.h"
 #include "interpose/preload/preload.h"
-#include "interpose/strangers.h"
 #include "tests/preload/libraries.h"
 #include "tests/preload/mocks/mocks.h"
 #include "tests/preload/rows.h"
@@ -266,7 +266,7 @@ END_TEST
 
 START_TEST(a_runtime_that_was_there_first_is_the_programs)
 {
-    ck_assert(interpose_program_has_runtime());
+    ck_assert(attachment_found_runtime());
 }
 END_TEST
 

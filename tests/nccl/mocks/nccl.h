@@ -5,10 +5,10 @@
 #ifndef TESTS_NCCL_MOCKS_NCCL_H
 #define TESTS_NCCL_MOCKS_NCCL_H
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 #define CALL(name, ...) nccl_type_##name nccl##name;
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 nccl_type_CommCount ncclCommCount;
 nccl_type_CommUserRank ncclCommUserRank;
 

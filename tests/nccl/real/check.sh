@@ -15,7 +15,7 @@ compile() {
 compile -fsyntax-only "$here/prototypes.c"
 
 # Whatever takes a communicator and a stream queues work, and whatever gives one makes one.
-sed -n 's/^CALL(\([A-Za-z]*\),.*/nccl\1/p' interpose/nccl/calls.def | sort >"$scratch/wrapped"
+sed -n 's/^CALL(\([A-Za-z]*\),.*/nccl\1/p' interpose/table/nccl.def | sort >"$scratch/wrapped"
 compile -E -P "$nccl/include/nccl.h" | tr '\n;' ' \n' |
     sed -En 's/.* (nccl[A-Za-z]*) *\(.*(ncclComm_t +comm, *cudaStream_t|ncclComm_t *\*).*/\1/p' |
     sort >"$scratch/needed"

@@ -2,7 +2,7 @@
 #if __has_include(<nccl.h>) /* which a linter may lack */
 #include <nccl.h>
 
-#include "interpose/nccl/abi.h"
+#include "interpose/table/nccl_abi.h"
 
 #define SINCE(version) (NCCL_VERSION_CODE >= (version))
 #define CALL(name, rule, parameters, arguments)       \
@@ -11,7 +11,7 @@
 #define SAME_TYPE(name)                                                                    \
     _Static_assert(__builtin_types_compatible_p(nccl_type_##name, __typeof__(nccl##name)), \
                    "nccl" #name " has other parameters")
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 SAME_TYPE(CommCount);
 SAME_TYPE(CommUserRank);
 SAME_TYPE(GetErrorString);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "interpose/nccl/abi.h"
+#include "interpose/table/nccl_abi.h"
 
 #define SHOW(call) printf("%s: %d\n", #call, (int)(call))
 
@@ -53,7 +53,7 @@ __attribute__((noinline)) static void locate_all(void)
 {
 #define SINCE(version) (NCCL_VERSION_CODE >= (version))
 #define CALL(name, ...) locate("nccl" #name, nccl##name);
-#include "interpose/nccl/calls.def"
+#include "interpose/table/nccl.def"
 }
 
 int main(void)

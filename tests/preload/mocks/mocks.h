@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 /* Defined by the program under test: `who` is "hook", "export", "resolved" or a neighbour. */
 void trail_add(const char *who, const char *symbol);

@@ -5,11 +5,11 @@
 
 #define ROW(name, suffix, version, stream, ...) \
     type_##name##suffix##stream import_##name##suffix##stream __asm__("cu" #name #suffix #stream);
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 
 void *const plugin_imports[ENTRY_COUNT] = {
 #define ROW(name, suffix, version, stream, ...) import_##name##suffix##stream,
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
 };
 
 /* The store keeps this from becoming a tail call, which would be the program's lookup. */

@@ -10,7 +10,7 @@ static void *route(enum entry entry, void *target)
 {
     static const char *const symbols[] = {
 #define ROW(name, suffix, version, stream, ...) "cu" #name #suffix #stream,
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
     };
     trail_add("hook", symbols[entry]);
     return target;

@@ -14,7 +14,7 @@ static struct kernels_report report;
 static bool read_architecture(const char *text, void *value)
 {
     char variant;
-    return target_parse((struct span){text, strlen(text)}, value, &variant) &&
+    return target_parse((struct slice){text, strlen(text)}, value, &variant) &&
            *(unsigned *)value >= 10;
 }
 

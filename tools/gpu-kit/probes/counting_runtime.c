@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "interpose/contract.h"
+#include "interpose/table/contract.h"
 
 static _Atomic uint64_t calls[ENTRY_COUNT];
 
@@ -24,7 +24,7 @@ uint64_t counted_calls(const char *prefix)
 {
     static const char *const names[ENTRY_COUNT] = {
 #define ROW(name, ...) #name,
-#include "interpose/entry_points.def"
+#include "interpose/table/entry_points.def"
     };
     uint64_t total = 0;
     for (size_t i = 0; i < ENTRY_COUNT; i++)

@@ -1,0 +1,1 @@
+interpose_sources += files('automatic.c', 'mirror.c', 'slots.c')

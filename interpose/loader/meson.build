@@ -1,0 +1,1 @@
+interpose_sources += files('attachment.c', 'dynamic.c', 'imports.c', 'objects.c', 'strangers.c')
