@@ -71,7 +71,8 @@ static void time_mark(struct mark *mark, bool is_reached, void *argument)
     bool runs = is_reached && !round->is_paused && is_timed(communicator, &mark->first);
     mark->still_ns = runs ? mark->still_ns + TICK_NS : 0;
     round->longest_still_ns = max_u64(round->longest_still_ns, mark->still_ns);
-    if (mark->still_ns <= policy.timeout_ns)
+    /* It may have begun just before the first wake-up that saw it. */
+    if (mark->still_ns < policy.timeout_ns + TICK_NS)
         return;
     char what[96];
     snprintf(what, sizeof what, "has stood still for %" PRIu64 " ms (CONCORDIA_NCCL_MS)",

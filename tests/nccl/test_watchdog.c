@@ -121,6 +121,22 @@ START_TEST(the_default_is_ten_minutes)
 }
 END_TEST
 
+static void be_seen_waiting_once(void)
+{
+    stick_at_the_second();
+    survive(TICK_MS);
+    let_all_time_pass();
+}
+
+START_TEST(one_sight_of_an_operation_is_no_proof_that_it_stands_still)
+{
+    setenv("CONCORDIA_NCCL_MS", "49", 1);
+    start_ranks(be_seen_waiting_once, reduce_once_and_idle);
+    expect_ended("operation 2 (ncclAllReduce) has stood still");
+    expect_said(SURVIVED, 1);
+}
+END_TEST
+
 static void wait_at_the_first(void)
 {
     join_without_time();
@@ -417,6 +433,7 @@ Suite *test_suite(void)
     TCase *waits = test_case(suite, "waits"), *errors = test_case(suite, "errors");
     tcase_add_test(waits, a_stuck_collective_ends_the_rank_whatever_it_holds);
     tcase_add_test(waits, the_default_is_ten_minutes);
+    tcase_add_test(waits, one_sight_of_an_operation_is_no_proof_that_it_stands_still);
     tcase_add_loop_test(waits, an_innocent_wait_is_left_alone, 0, COUNT_OF(innocent_waits));
     tcase_add_test(waits, a_chosen_timeout_covers_an_exchange_and_a_destruction_that_waits_for_it);
     tcase_add_test(waits, a_bad_timeout_ends_nobody);

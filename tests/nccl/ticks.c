@@ -27,8 +27,10 @@ static bool is_the_watchdog(void)
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int nanosleep(const struct timespec *duration, struct timespec *left)
 {
+    /* A new thread may get here before its maker has named it, so it is asked twice. */
+    int result = is_ours && is_the_watchdog() ? 0 : (int)syscall(SYS_nanosleep, duration, left);
     if (!is_ours || !is_the_watchdog())
-        return (int)syscall(SYS_nanosleep, duration, left);
+        return result;
     wanted_ms = slept_ms + (uint64_t)duration->tv_nsec / 1000000;
     while (granted_ms < wanted_ms)
         nap();

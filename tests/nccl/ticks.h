@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+#define TICK_MS UINT64_C(50)
 #define MINUTE_MS UINT64_C(60000)
 
 /* Before the first communicator. */
