@@ -107,3 +107,13 @@ struct relocations relocations_of(const struct dl_phdr_info *object, int table_t
     }
     return found.items ? found : (struct relocations){0};
 }
+
+const Elf64_Phdr *segment_at(const struct dl_phdr_info *object, unsigned type, const void *address)
+{
+    uintptr_t place = (uintptr_t)address - object->dlpi_addr;
+    for (const Elf64_Phdr *each = object->dlpi_phdr; each < object->dlpi_phdr + object->dlpi_phnum;
+         each++)
+        if (each->p_type == type && place - each->p_vaddr < each->p_memsz)
+            return each;
+    return NULL;
+}

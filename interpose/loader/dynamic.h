@@ -1,4 +1,4 @@
-/* The dynamic section of a loaded object, as dl_iterate_phdr gives it. */
+/* The dynamic section and the segments of a loaded object, as dl_iterate_phdr gives it. */
 #ifndef INTERPOSE_LOADER_DYNAMIC_H
 #define INTERPOSE_LOADER_DYNAMIC_H
 
@@ -27,5 +27,8 @@ struct relocations {
 
 /* The table and the size that these two tags give. */
 struct relocations relocations_of(const struct dl_phdr_info *object, int table_tag, int bytes_tag);
+
+/* The segment of this type that holds `address`, or NULL. */
+const Elf64_Phdr *segment_at(const struct dl_phdr_info *object, unsigned type, const void *address);
 
 #endif

@@ -1,24 +1,23 @@
 #include "interpose/loader/imports.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "interpose/loader/dynamic.h"
+#include "interpose/loader/objects.h"
 
-static int read_loads(struct dl_phdr_info *object, size_t size, void *loads)
-{
-    (void)size;
-    *(unsigned long long *)loads = object->dlpi_adds;
-    return true;
-}
+#if defined(__x86_64__)
+#define IMPORT_CALLED R_X86_64_JUMP_SLOT
+#define IMPORT_TAKEN R_X86_64_GLOB_DAT
+#define IMPORT_STORED R_X86_64_64
+#else
+#define IMPORT_CALLED R_AARCH64_JUMP_SLOT
+#define IMPORT_TAKEN R_AARCH64_GLOB_DAT
+#define IMPORT_STORED R_AARCH64_ABS64
+#endif
 
-unsigned long long imports_count_loads(void)
-{
-    unsigned long long loads = 0;
-    dl_iterate_phdr(read_loads, &loads);
-    return loads;
-}
-
-static int visit_object(struct dl_phdr_info *object, size_t size, void *visitor)
+static int visit_names(struct dl_phdr_info *object, size_t size, void *visitor)
 {
     (void)size;
     bool (*visit)(const char *, const char *) = visitor;
@@ -30,32 +29,82 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *visitor)
     return false;
 }
 
-void imports_visit(bool (*visit)(const char *object, const char *symbol))
+void imports_visit_names(bool (*visit)(const char *object, const char *symbol))
 {
-    dl_iterate_phdr(visit_object, visit);
+    objects_walk(visit_names, visit);
 }
 
-struct definition {
-    const char *soname, *symbol;
+static char *page_of(const void *address)
+{
+    return (char *)((uintptr_t)address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1));
+}
+
+/* The loader protects only the pages that end within the segment. */
+static bool is_protected(const struct dl_phdr_info *object, const void *slot)
+{
+    const char *page_end = page_of(slot) + sysconf(_SC_PAGESIZE);
+    return segment_at(object, PT_GNU_RELRO, page_end - 1) != NULL;
+}
+
+struct visitor {
+    const char *prefix;
+    void (*visit)(const struct import *import);
 };
 
-static int has_definition(struct dl_phdr_info *object, size_t size, void *argument)
+static bool is_wanted(const struct visitor *visitor, const struct symbols *symbols, size_t index)
+{
+    const Elf64_Sym *symbol = &symbols->table[index];
+    return symbol->st_shndx == SHN_UNDEF &&
+           strncmp(symbols->names + symbol->st_name, visitor->prefix, strlen(visitor->prefix)) == 0;
+}
+
+static void visit_table(const struct visitor *visitor, const struct dl_phdr_info *object,
+                        const struct symbols *symbols, struct relocations table)
+{
+    for (size_t i = 0; i < table.count; i++) {
+        const Elf64_Rela *each = &table.items[i];
+        size_t type = ELF64_R_TYPE(each->r_info), index = ELF64_R_SYM(each->r_info);
+        if ((type != IMPORT_CALLED && type != IMPORT_TAKEN && type != IMPORT_STORED) ||
+            each->r_offset % sizeof(void *) != 0 || !is_wanted(visitor, symbols, index))
+            continue;
+        void *slot = (void *)(object->dlpi_addr + each->r_offset);
+        const Elf64_Phdr *segment = segment_at(object, PT_LOAD, slot);
+        if (!segment || !(segment->p_flags & PF_W))
+            continue;
+        struct import import = {.symbol = symbols->names + symbols->table[index].st_name,
+                                .slot = slot,
+                                .is_protected = is_protected(object, slot)};
+        import.is_lazy = type == IMPORT_CALLED && segment_at(object, PT_LOAD, *import.slot);
+        visitor->visit(&import);
+    }
+}
+
+static int visit_slots(struct dl_phdr_info *object, size_t size, void *visitor)
 {
     (void)size;
-    const struct definition *wanted = argument;
     struct symbols symbols = symbols_of(object);
-    if (strcmp(symbols.soname, wanted->soname) != 0)
-        return false;
-    for (size_t i = 1, count = symbols_count(&symbols); i < count; i++) {
-        const Elf64_Sym *symbol = &symbols.table[i];
-        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
-            strcmp(symbols.names + symbol->st_name, wanted->symbol) == 0)
-            return true;
+    size_t index = 1, count = symbols_count(&symbols);
+    while (index < count && !is_wanted(visitor, &symbols, index))
+        index++;
+    if (index < count) {
+        visit_table(visitor, object, &symbols, relocations_of(object, DT_RELA, DT_RELASZ));
+        visit_table(visitor, object, &symbols, relocations_of(object, DT_JMPREL, DT_PLTRELSZ));
     }
     return false;
 }
 
-bool imports_defined_by(const char *soname, const char *symbol)
+void imports_visit_slots(const char *prefix, void (*visit)(const struct import *import))
 {
-    return dl_iterate_phdr(has_definition, &(struct definition){soname, symbol});
+    objects_walk(visit_slots, &(struct visitor){prefix, visit});
+}
+
+bool import_redirect(const struct import *import, void *function)
+{
+    char *page = page_of(import->slot);
+    if (import->is_protected && mprotect(page, 1, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    *import->slot = function;
+    if (import->is_protected)
+        mprotect(page, 1, PROT_READ);
+    return true;
 }

@@ -1,19 +1,22 @@
-/*
- * The dynamic symbols of the loaded objects, read from memory. dlsym and dladdr would wait for a
- * thread that runs a constructor, which may be waiting for us in a hook; these functions do not.
- */
+/* What the loaded objects import, and redirecting it. */
 #ifndef INTERPOSE_LOADER_IMPORTS_H
 #define INTERPOSE_LOADER_IMPORTS_H
 
 #include <stdbool.h>
 
-/* How many objects have ever been loaded. */
-unsigned long long imports_count_loads(void);
-
 /* Visits each undefined symbol of each object, until `visit` returns true. The program is "". */
-void imports_visit(bool (*visit)(const char *object, const char *symbol));
+void imports_visit_names(bool (*visit)(const char *object, const char *symbol));
 
-/* Whether a loaded library with this soname defines such a function. `visit` may ask. */
-bool imports_defined_by(const char *soname, const char *symbol);
+/* A word in which the loader puts the address of another object's symbol. */
+struct import {
+    const char *symbol;
+    void *_Atomic *slot;
+    bool is_lazy;      /* it will be bound at the first call */
+    bool is_protected; /* its page was made read-only after relocation */
+};
+
+/* These two are only for the `act` of objects_when_relocated. */
+void imports_visit_slots(const char *prefix, void (*visit)(const struct import *import));
+bool import_redirect(const struct import *import, void *function);
 
 #endif

@@ -1,1 +1,2 @@
-interpose_sources += files('attachment.c', 'dynamic.c', 'imports.c', 'objects.c', 'strangers.c')
+loader_sources = files('attachment.c', 'dynamic.c', 'imports.c', 'objects.c', 'strangers.c')
+interpose_sources += loader_sources

@@ -2,42 +2,45 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/clock.h"
 #include "interpose/loader/dynamic.h"
-#include "interpose/loader/imports.h"
-
-#if defined(__x86_64__)
-#define IMPORT_CALLED R_X86_64_JUMP_SLOT
-#define IMPORT_TAKEN R_X86_64_GLOB_DAT
-#define IMPORT_STORED R_X86_64_64
-#else
-#define IMPORT_CALLED R_AARCH64_JUMP_SLOT
-#define IMPORT_TAKEN R_AARCH64_GLOB_DAT
-#define IMPORT_STORED R_AARCH64_ABS64
-#endif
 
 /*
- * Held while we hold the loader's list, and across a fork, whose child would inherit that locked
- * for good. Recursive, since the program's own fork handlers may call dlsym.
+ * A child that is forked during a walk inherits the loader's list locked for good. So a fork waits
+ * for our walks, and new walks for the fork. No lock does this, and neither waits for ever: the
+ * program may hold the list itself, and call dlsym, dlclose or fork from within its own walk.
  */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+#define PATIENCE_NS (5 * NS_PER_S)
+
+static atomic_uint walks, forks;
+static _Thread_local bool is_walking, is_forking;
+
+static void await_none(const atomic_uint *count, uint64_t start)
+{
+    while (*count > 0 && clock_now() - start < PATIENCE_NS)
+        clock_back_off(start);
+}
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&lock);
+    is_forking = true;
+    forks++;
+    await_none(&walks, clock_now());
 }
 
 static void in_parent(void)
 {
-    pthread_mutex_unlock(&lock);
+    forks--;
+    is_forking = false;
 }
 
 static void in_child(void)
 {
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    walks = forks = 0;
+    is_forking = false;
 }
 
 static void guard_forks(void)
@@ -45,22 +48,32 @@ static void guard_forks(void)
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
-static void take_lock(void)
+/* Each side counts itself and then looks for the other, so one always sees the other. */
+static void begin_walk(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, guard_forks);
-    pthread_mutex_lock(&lock);
+    walks++;
+    if (forks == 0 || is_forking)
+        return;
+    uint64_t start = clock_now();
+    do {
+        walks--;
+        await_none(&forks, start);
+        walks++;
+    } while (forks > 0 && clock_now() - start < PATIENCE_NS);
 }
 
-static const Elf64_Phdr *segment_at(const struct dl_phdr_info *object, unsigned type,
-                                    const void *address)
+int objects_walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *argument)
 {
-    uintptr_t place = (uintptr_t)address - object->dlpi_addr;
-    for (const Elf64_Phdr *each = object->dlpi_phdr; each < object->dlpi_phdr + object->dlpi_phnum;
-         each++)
-        if (each->p_type == type && place - each->p_vaddr < each->p_memsz)
-            return each;
-    return NULL;
+    if (is_walking)
+        return dl_iterate_phdr(visit, argument);
+    begin_walk();
+    is_walking = true;
+    int result = dl_iterate_phdr(visit, argument);
+    is_walking = false;
+    walks--;
+    return result;
 }
 
 struct search {
@@ -88,125 +101,77 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *argumen
 void *object_function(const void *code, const char *symbol)
 {
     struct search search = {.symbol = symbol, .code = code};
-    take_lock();
-    dl_iterate_phdr(search_object, &search);
-    pthread_mutex_unlock(&lock);
+    objects_walk(search_object, &search);
     return search.function;
 }
 
 unsigned objects_defining(const char *symbol, void **function)
 {
     struct search search = {.symbol = symbol};
-    dl_iterate_phdr(search_object, &search);
+    objects_walk(search_object, &search);
     *function = search.function;
     return search.count;
 }
 
-struct moment {
-    unsigned long long loads;
-    void (*act)(void);
-    bool has_come;
+struct definition {
+    const char *soname, *symbol;
 };
 
-/* The loader holds its list for as long as this runs. */
-static int act_if_unchanged(struct dl_phdr_info *first, size_t size, void *argument)
+static int has_definition(struct dl_phdr_info *object, size_t size, void *argument)
 {
     (void)size;
-    struct moment *moment = argument;
-    if ((moment->has_come = first->dlpi_adds == moment->loads))
-        moment->act();
-    return true;
-}
-
-void objects_when_changed(_Atomic unsigned long long *loads, void (*act)(void))
-{
-    for (struct moment moment = {.act = act}; !moment.has_come;) {
-        take_lock();
-        moment.loads = imports_count_loads();
-        pthread_mutex_unlock(&lock);
-        if (moment.loads == *loads)
-            return;
-        /* An object is listed before it is relocated. This takes the lock that a load holds. */
-        dladdr(&lock, &(Dl_info){0});
-        take_lock();
-        dl_iterate_phdr(act_if_unchanged, &moment);
-        if (moment.has_come)
-            *loads = moment.loads;
-        pthread_mutex_unlock(&lock);
-    }
-}
-
-static char *page_of(const void *address)
-{
-    return (char *)((uintptr_t)address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1));
-}
-
-/* The loader protects only the pages that end within the segment. */
-static bool is_protected(const struct dl_phdr_info *object, const void *slot)
-{
-    const char *page_end = page_of(slot) + sysconf(_SC_PAGESIZE);
-    return segment_at(object, PT_GNU_RELRO, page_end - 1) != NULL;
-}
-
-struct visitor {
-    const char *prefix;
-    void (*visit)(const struct import *import);
-};
-
-static bool is_wanted(const struct visitor *visitor, const struct symbols *symbols, size_t index)
-{
-    const Elf64_Sym *symbol = &symbols->table[index];
-    return symbol->st_shndx == SHN_UNDEF &&
-           strncmp(symbols->names + symbol->st_name, visitor->prefix, strlen(visitor->prefix)) == 0;
-}
-
-static void visit_table(const struct visitor *visitor, const struct dl_phdr_info *object,
-                        const struct symbols *symbols, struct relocations table)
-{
-    for (size_t i = 0; i < table.count; i++) {
-        const Elf64_Rela *each = &table.items[i];
-        size_t type = ELF64_R_TYPE(each->r_info), index = ELF64_R_SYM(each->r_info);
-        if ((type != IMPORT_CALLED && type != IMPORT_TAKEN && type != IMPORT_STORED) ||
-            each->r_offset % sizeof(void *) != 0 || !is_wanted(visitor, symbols, index))
-            continue;
-        void *slot = (void *)(object->dlpi_addr + each->r_offset);
-        const Elf64_Phdr *segment = segment_at(object, PT_LOAD, slot);
-        if (!segment || !(segment->p_flags & PF_W))
-            continue;
-        struct import import = {.symbol = symbols->names + symbols->table[index].st_name,
-                                .slot = slot,
-                                .is_protected = is_protected(object, slot)};
-        import.is_lazy = type == IMPORT_CALLED && segment_at(object, PT_LOAD, *import.slot);
-        visitor->visit(&import);
-    }
-}
-
-static int visit_object(struct dl_phdr_info *object, size_t size, void *visitor)
-{
-    (void)size;
+    const struct definition *wanted = argument;
     struct symbols symbols = symbols_of(object);
-    size_t index = 1, count = symbols_count(&symbols);
-    while (index < count && !is_wanted(visitor, &symbols, index))
-        index++;
-    if (index < count) {
-        visit_table(visitor, object, &symbols, relocations_of(object, DT_RELA, DT_RELASZ));
-        visit_table(visitor, object, &symbols, relocations_of(object, DT_JMPREL, DT_PLTRELSZ));
+    if (strcmp(symbols.soname, wanted->soname) != 0)
+        return false;
+    for (size_t i = 1, count = symbols_count(&symbols); i < count; i++) {
+        const Elf64_Sym *symbol = &symbols.table[i];
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
+            strcmp(symbols.names + symbol->st_name, wanted->symbol) == 0)
+            return true;
     }
     return false;
 }
 
-void objects_visit_imports(const char *prefix, void (*visit)(const struct import *import))
+bool object_defines(const char *soname, const char *symbol)
 {
-    dl_iterate_phdr(visit_object, &(struct visitor){prefix, visit});
+    return objects_walk(has_definition, &(struct definition){soname, symbol});
 }
 
-bool import_redirect(const struct import *import, void *function)
+struct moment {
+    unsigned long long *acted_at; /* the loader's count of loads */
+    unsigned long long settled;   /* a count at which every object was relocated */
+    bool needs_relocation;
+    void (*act)(void);
+};
+
+/* The loader holds its list for as long as this runs. Negative: it is too early. */
+static int act_if_changed(struct dl_phdr_info *first, size_t size, void *argument)
 {
-    char *page = page_of(import->slot);
-    if (import->is_protected && mprotect(page, 1, PROT_READ | PROT_WRITE) != 0)
-        return false;
-    *import->slot = function;
-    if (import->is_protected)
-        mprotect(page, 1, PROT_READ);
+    (void)size;
+    struct moment *moment = argument;
+    if (first->dlpi_adds == *moment->acted_at)
+        return true;
+    if (moment->needs_relocation && first->dlpi_adds != moment->settled) {
+        moment->settled = first->dlpi_adds;
+        return -1;
+    }
+    moment->act();
+    *moment->acted_at = first->dlpi_adds;
     return true;
 }
+
+/* NOLINTBEGIN(readability-non-const-parameter): `loads` is written through the moment */
+void objects_when_listed(unsigned long long *loads, void (*act)(void))
+{
+    objects_walk(act_if_changed, &(struct moment){.acted_at = loads, .act = act});
+}
+
+void objects_when_relocated(unsigned long long *loads, void (*act)(void))
+{
+    struct moment moment = {.acted_at = loads, .needs_relocation = true, .act = act};
+    /* An object is listed before it is relocated. dladdr takes the lock that a load holds. */
+    while (objects_walk(act_if_changed, &moment) < 0)
+        dladdr(&walks, &(Dl_info){0});
+}
+/* NOLINTEND(readability-non-const-parameter) */

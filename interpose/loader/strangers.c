@@ -6,41 +6,16 @@
 #include <string.h>
 
 #include "interpose/loader/imports.h"
+#include "interpose/loader/objects.h"
 #include "interpose/table/contract.h"
 
 static struct interpose_preload *_Atomic watched;
 
-/* Also held across a fork, whose child would inherit the loader's list locked for good. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned long long loads_scanned;
-static char phrase[256];
-
-/* The program's own fork handlers may call dlclose. */
-static _Thread_local bool forking;
-
-static void before_fork(void)
-{
-    pthread_mutex_lock(&lock);
-    forking = true;
-}
-
-static void after_fork(void)
-{
-    forking = false;
-    pthread_mutex_unlock(&lock);
-}
-
-static void in_child(void)
-{
-    if (watched)
-        watched->before_unload = NULL;
-    after_fork();
-}
-
 /* The loader binds such an import straight to the driver, so its calls cannot be seen. */
 static bool note_if_stranger(const char *object, const char *symbol)
 {
-    if (!watched->is_stranger(symbol) || !imports_defined_by(DRIVER_SONAME, symbol))
+    static char phrase[256];
+    if (!watched->is_stranger(symbol) || !object_defines(DRIVER_SONAME, symbol))
         return false;
     snprintf(phrase, sizeof phrase, "%.128s is linked against %.64s, which is not hooked",
              object[0] ? basename(object) : "the program", symbol);
@@ -49,29 +24,27 @@ static bool note_if_stranger(const char *object, const char *symbol)
     return true;
 }
 
-static void scan_imports(void)
+static void look_for_strangers(void)
 {
-    if (forking)
-        return;
-    pthread_mutex_lock(&lock);
-    unsigned long long loads = imports_count_loads();
-    if (loads != loads_scanned && !watched->stranger_called) {
-        imports_visit(note_if_stranger);
-        loads_scanned = loads;
-    }
-    pthread_mutex_unlock(&lock);
+    if (!watched->stranger_called)
+        imports_visit_names(note_if_stranger);
 }
 
-static void guard_forks(void)
+static void scan_imports(void)
 {
-    pthread_atfork(before_fork, after_fork, in_child);
+    static unsigned long long loads_scanned;
+    objects_when_listed(&loads_scanned, look_for_strangers);
+}
+
+static void stop_in_child(void)
+{
+    watched->before_unload = NULL;
 }
 
 void strangers_watch(struct interpose_preload *preload)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_forks);
-    watched = preload;
+    if (!atomic_exchange(&watched, preload))
+        pthread_atfork(NULL, NULL, stop_in_child);
     preload->before_unload = scan_imports;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "interpose/loader/imports.h"
 #include "interpose/loader/objects.h"
 #include "interpose/nccl/watchdog.h"
 
@@ -22,8 +23,8 @@ static struct {
     void *door;     /* the last that was handed out */
 } entries[NCCL_ENTRY_COUNT];
 static bool is_ambiguous;
+static unsigned long long loads_rebound;
 
-static _Atomic unsigned long long loads_rebound;
 static atomic_bool has_missed_some;
 
 static void rebind(const struct import *import)
@@ -56,7 +57,7 @@ static void rebind_all(void)
         is_ambiguous |= definitions > 1;
     }
     if (is_loaded)
-        objects_visit_imports("nccl", rebind);
+        imports_visit_slots("nccl", rebind);
 }
 
 /* Only where the program is about to take the loader's lock itself, since this waits for it. */
@@ -64,7 +65,7 @@ static void catch_up(void)
 {
     static atomic_flag said = ATOMIC_FLAG_INIT;
     int saved_errno = errno;
-    objects_when_changed(&loads_rebound, rebind_all);
+    objects_when_relocated(&loads_rebound, rebind_all);
     if ((has_missed_some || shared->nccl_lacks_doors) && !atomic_flag_test_and_set(&said)) {
         watchdog_stop_asking();
         notice("not all calls to NCCL can be seen, so its errors are not watched; the usual cause "

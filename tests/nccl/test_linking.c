@@ -1,8 +1,11 @@
 /* The ways in which a program comes by NCCL, or finds that it has none. */
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
+#include <pthread.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "tests/nccl/mocks/nccl.h"
 #include "tests/trace/harness.h"
 
@@ -136,6 +139,45 @@ START_TEST(a_forked_child_is_not_wrapped)
 }
 END_TEST
 
+static void *look_up(void *library)
+{
+    return dlsym(library, "plugin_broadcast");
+}
+
+static void *let_go(void *library)
+{
+    return dlclose(library) == 0 ? library : NULL;
+}
+
+struct walk {
+    void *(*ask)(void *library);
+    void *library;
+    pthread_t neighbour;
+};
+
+static int ask_during_a_walk(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)object, (void)size;
+    struct walk *walk = argument;
+    ck_assert_int_eq(pthread_create(&walk->neighbour, NULL, walk->ask, walk->library), 0);
+    clock_sleep(200 * NS_PER_MS); /* for it to get as far as it can */
+    return walk->ask(walk->library) != NULL;
+}
+
+/* As Python's threadpoolctl does. */
+START_TEST(a_thread_that_holds_the_loaders_list_can_use_the_loader_beside_another)
+{
+    gpu_start();
+    struct walk walk = {.ask = _i ? let_go : look_up};
+    for (int i = 0; i < 3; i++)
+        walk.library = load("plugin-now", RTLD_NOW);
+    ck_assert(dl_iterate_phdr(ask_during_a_walk, &walk));
+    void *answer;
+    pthread_join(walk.neighbour, &answer);
+    ck_assert_ptr_nonnull(answer);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("finding NCCL");
@@ -147,5 +189,7 @@ Suite *test_suite(void)
                         2 * COUNT_OF(plugins));
     tcase_add_test(tests, two_definitions_are_left_to_the_loader_and_named_once);
     tcase_add_test(tests, a_forked_child_is_not_wrapped);
+    tcase_add_loop_test(
+        tests, a_thread_that_holds_the_loaders_list_can_use_the_loader_beside_another, 0, 2);
     return suite;
 }

@@ -43,9 +43,9 @@ foreach case : ['symbols', 'programs', 'python', 'server', 'lookups', 'neighbour
 endforeach
 
 test('preload strangers',
-  executable('test_strangers', 'test_strangers.c', '../../interpose/loader/attachment.c',
-    '../../interpose/loader/dynamic.c', '../../interpose/loader/imports.c', '../../interpose/loader/strangers.c',
+  executable('test_strangers', 'test_strangers.c',
     c_args: '-DMOCKS="@0@"'.format(mock_folder),
+    sources: [loader_sources, '../../base/clock.c'],
     dependencies: [support_dep, cuda_dep, dl_dep, threads_dep], export_dynamic: true),
   env: preloaded_env, depends: [preload_lib, mocks], suite: 'preload', timeout: 300)
 
