@@ -38,6 +38,7 @@ subdir('transformers')
 subdir('vllm')
 subdir('kit')
 subdir('abi')
+subdir('layers')
 subdir('image')
 subdir('fuzz')
 
