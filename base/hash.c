@@ -3,28 +3,30 @@
 #include <errno.h>
 #include <sys/random.h>
 
-#ifndef __clang_analyzer__ /* the analyser would report on xxHash's own code */
-#define XXH_INLINE_ALL
-#endif
-#include <xxhash.h>
-
 #include "base/error.h"
 
-#define VECTOR_BYTES_MIN 241 /* XXH3 hashes shorter inputs with scalar code */
+extern const struct hash_path hash_baseline, hash_avx2, hash_avx512;
+
+const struct hash_path *hash_path(unsigned rank)
+{
+#ifdef __x86_64__
+    /* The processors from before VBMI2 lower their clock for AVX-512, and so the program's. */
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vbmi2") && rank-- == 0)
+        return &hash_avx512;
+    if (__builtin_cpu_supports("avx2") && rank-- == 0)
+        return &hash_avx2;
+#endif
+    return rank == 0 ? &hash_baseline : NULL;
+}
 
 uint64_t hash64(const void *bytes, size_t length, uint64_t seed)
 {
-#ifdef __x86_64__
-    if (length >= VECTOR_BYTES_MIN && __builtin_cpu_supports("avx2"))
-        return hash64_avx2(bytes, length, seed);
-#endif
-    return XXH3_64bits_withSeed(bytes, length, seed);
+    return hash_path(0)->hash64(bytes, length, seed);
 }
 
 struct hash128 hash128(const void *bytes, size_t length, uint64_t seed)
 {
-    XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, length, seed);
-    return (struct hash128){hash.low64, hash.high64};
+    return hash_path(0)->hash128(bytes, length, seed);
 }
 
 int random_fill(void *bytes, size_t length)

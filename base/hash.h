@@ -12,8 +12,14 @@ struct hash128 {
 uint64_t hash64(const void *bytes, size_t length, uint64_t seed);
 struct hash128 hash128(const void *bytes, size_t length, uint64_t seed);
 
-/* What hash64 calls where the processor allows. */
-uint64_t hash64_avx2(const void *bytes, size_t length, uint64_t seed);
+/* The same two, for one width of vector. */
+struct hash_path {
+    uint64_t (*hash64)(const void *bytes, size_t length, uint64_t seed);
+    struct hash128 (*hash128)(const void *bytes, size_t length, uint64_t seed);
+};
+
+/* Those that suit this processor, fastest first, and then NULL. */
+const struct hash_path *hash_path(unsigned rank);
 
 int random_fill(void *bytes, size_t length);
 

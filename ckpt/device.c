@@ -83,6 +83,12 @@ bool device_close(struct device *device)
     return quiet;
 }
 
+bool device_shares_window(const struct device *device, uint64_t one, uint64_t other)
+{
+    uint64_t start = segment_offset(&device->store->superblock, 0);
+    return (one - start) / WINDOW_BYTES == (other - start) / WINDOW_BYTES;
+}
+
 /* `known` is the allocation found last, which the next address is often in too. */
 static CUresult check_range(uint64_t start, uint64_t end, struct pinned *known)
 {

@@ -26,6 +26,9 @@ int device_open(struct store *store, struct device **device);
 /* False: the GPU may still write to the log, which must stay mapped and leased. */
 bool device_close(struct device *device);
 
+/* Whether two offsets of the store are in one registration, which no copy may leave. */
+bool device_shares_window(const struct device *device, uint64_t one, uint64_t other);
+
 /* Checks that `bytes` at each address are allocated: a handler's fault would kill the program. */
 int device_check_memory(struct device *device, const uint64_t *addresses, size_t count,
                         uint64_t bytes, const char *what);

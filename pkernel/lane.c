@@ -5,7 +5,10 @@
 
 #define SMALL_PLAN_BYTES (64 * KIB)
 #define INBOX_OFFSET STAGING_BYTES
-#define PLANS_OFFSET (2 * STAGING_BYTES)
+#define PLANS_OFFSET (INBOX_OFFSET + INBOX_BYTES)
+
+/* The link idles while one block applies a restore: beyond this, for longer than a launch. */
+#define RESIDENT_RESTORE_BYTES (512 * KIB)
 
 /* A buffer this much larger than needed is given back, since one long prefill can make it huge. */
 #define BUFFER_SLACK (64 * MIB)
@@ -86,6 +89,11 @@ bool lane_is_quiet(const struct lane *lane)
         if (is_at_large(lane, flight))
             return false;
     return true;
+}
+
+CUdeviceptr lane_inbox(const struct lane *lane)
+{
+    return lane->device_memory + INBOX_OFFSET;
 }
 
 unsigned lane_flights_taken(const struct lane *lane)
@@ -207,6 +215,16 @@ static CUresult launch_inline(const struct executor *executor, enum flight_purpo
                   : launch_steps(executor, call, last_step[purpose] | STEP_FINISH, blocks, stream);
 }
 
+static bool suits_one_block(const struct flight *flight, const struct plan_builder *builder)
+{
+    if (flight->purpose != FLIGHT_RESTORE)
+        return flight->purpose == FLIGHT_COMMIT && builder->possible_bytes <= STAGING_BYTES;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < flight->upload_count; i++)
+        bytes += flight->uploads[i].bytes;
+    return bytes <= RESIDENT_RESTORE_BYTES;
+}
+
 static CUresult launch_plan(struct lane *lane, struct flight *flight, enum flight_purpose purpose,
                             const struct plan_builder *builder, struct plan_call call,
                             CUstream stream)
@@ -214,7 +232,7 @@ static CUresult launch_plan(struct lane *lane, struct flight *flight, enum fligh
     struct executor *executor = lane->executor;
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&executor->lock);
-    if (purpose != FLIGHT_PRIME && !lane->inline_only && builder->possible_bytes <= STAGING_BYTES &&
+    if (!lane->inline_only && suits_one_block(flight, builder) &&
         launch_through_gate(lane, flight, purpose, call, stream)) {
         flight->route = ROUTE_GATE;
     } else {
@@ -270,9 +288,9 @@ int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose pu
     flight->asked_at = clock_now();
 
     CUresult result = CUDA_SUCCESS;
-    if (purpose == FLIGHT_RESTORE)
-        result =
-            cu.MemcpyHtoDAsync(plan->staging, flight->buffer.host, plan->payload_bytes, streams[0]);
+    for (size_t i = 0; purpose == FLIGHT_RESTORE && i < flight->upload_count && !result; i++)
+        result = cu.MemcpyHtoDAsync(flight->uploads[i].target, flight->uploads[i].source,
+                                    flight->uploads[i].bytes, streams[0]);
     if (!result)
         result = launch_plan(lane, flight, purpose, builder, call, streams[0]);
     CUresult held = hold_streams(lane, streams, stream_count);

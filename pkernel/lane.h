@@ -16,9 +16,19 @@
 /* What one block stages or applies. Wider work is faster inline, on every multiprocessor. */
 #define STAGING_BYTES (4 * MIB)
 
+/* Where a restore's runs wait for the applier: so many that the link is seldom idle for it. */
+#define INBOX_BYTES (16 * MIB)
+
+/* A copy from pinned memory. */
+struct upload {
+    CUdeviceptr target;
+    const unsigned char *source;
+    uint64_t bytes;
+};
+
 enum flight_purpose {
     FLIGHT_COMMIT,
-    FLIGHT_RESTORE, /* the runs' bytes are in `buffer` */
+    FLIGHT_RESTORE, /* `uploads` come first, and bring the runs' bytes to the inbox */
     FLIGHT_PRIME
 };
 
@@ -30,6 +40,8 @@ struct flight {
     } state;
     struct plan *plan;    /* the host's copy, with the results once the flight has finished */
     struct pinned buffer; /* for payload that the device cannot take from or put in the log */
+    const struct upload *uploads; /* read by lane_launch */
+    size_t upload_count;
 
     struct pinned large_plan; /* in place of the lane's small ones, where those are too small */
     CUdeviceptr large_device_plan;
@@ -59,6 +71,8 @@ void lane_close(struct lane *lane);
 
 /* Fails for a stream that cannot take a flight, and changes nothing. */
 int lane_check_streams(const CUstream *streams, size_t count);
+
+CUdeviceptr lane_inbox(const struct lane *lane);
 
 unsigned lane_flights_taken(const struct lane *lane);
 

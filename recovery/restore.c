@@ -1,60 +1,20 @@
 #include "recovery/restore.h"
 
 #include <inttypes.h>
-#include <signal.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "ckpt/tracker.h"
 #include "recovery/loader.h"
 
-struct transfer {
-    struct checkpoint *checkpoint;
+static int transfer(struct checkpoint *checkpoint, const struct view *view, uint32_t handler,
+                    CUstream stream, struct load load, uint64_t length)
+{
     struct loader loader;
-    uint64_t start;   /* in the object, where the view begins */
-    uint64_t reached; /* in the view */
-    bool zero_holes;
-    const struct region *region;
-    restore_inspector *inspect; /* or NULL */
-};
-
-static int pass_hole(struct transfer *transfer, uint64_t until)
-{
-    if (!transfer->zero_holes)
-        return CONCORDIA_OK;
-    return loader_put(&transfer->loader, transfer->reached, NULL, until - transfer->reached);
-}
-
-void restore_count_piece(struct checkpoint *checkpoint, uint64_t length)
-{
-    store_count(checkpoint->store, COUNTER_RESTORED_BYTES, length);
-    const struct fault *fault = &checkpoint->settings.fault;
-    if (fault->kind == FAULT_KILL_RESTORE && ++checkpoint->restored_pieces == fault->at)
-        kill(getpid(), SIGKILL);
-}
-
-static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_t length)
-{
-    struct transfer *transfer = context;
-    offset -= transfer->start;
-    int status = pass_hole(transfer, offset);
-    if (!status && transfer->inspect)
-        status = transfer->inspect(transfer->region, offset, bytes, length);
-    if (!status)
-        status = loader_put(&transfer->loader, offset, bytes, length);
-    transfer->reached = offset + length;
-    restore_count_piece(transfer->checkpoint, length);
-    return status;
-}
-
-static int run_transfer(struct transfer *transfer, const char *name, uint64_t length)
-{
-    int status = store_read(transfer->checkpoint->store, name, transfer->start, length, take_piece,
-                            transfer);
-    if (!status)
-        status = pass_hole(transfer, length);
-    tracing_note_write(transfer->loader.view);
-    return loader_finish(&transfer->loader, status);
+    load.is_one_read = true;
+    loader_init(&loader, checkpoint, view, handler, stream, load);
+    int status = loader_read(&loader, 0, length);
+    tracing_note_write(view);
+    return loader_finish(&loader, status);
 }
 
 /* An object that does not exist yet is as good as an empty one. */
@@ -73,24 +33,18 @@ static int measure(const struct region *region, struct object_facts *object)
 
 struct manner {
     bool is_sparse;
-    bool is_filled;             /* by a standby, which has also specialised */
-    restore_inspector *inspect; /* or NULL */
+    bool is_filled;        /* by a standby, which has also specialised */
+    store_reader *inspect; /* or NULL */
 };
 
 static int restore_region(struct region *region, CUstream stream, struct manner manner)
 {
-    struct checkpoint *checkpoint = region->checkpoint;
-    struct transfer transfer = {.checkpoint = checkpoint,
-                                .loader = {.view = &region->view,
-                                           .device = checkpoint->device,
-                                           .handler = region->handler,
-                                           .stream = stream},
-                                .region = region,
-                                .inspect = manner.inspect};
+    struct load load = {region->name, .inspect = manner.inspect, .context = region};
     struct object_facts object;
     int status = measure(region, &object);
     if (!status && object.size > 0 && !manner.is_filled)
-        status = run_transfer(&transfer, region->name, object.size);
+        status =
+            transfer(region->checkpoint, &region->view, region->handler, stream, load, object.size);
     if (!status)
         status = tracker_prime(region, stream);
     if (!status)
@@ -205,8 +159,7 @@ int restore_regions(struct checkpoint *checkpoint, CUstream stream)
     return restore(checkpoint, stream, (struct manner){0});
 }
 
-int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
-                           restore_inspector *inspect)
+int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream, store_reader *inspect)
 {
     return restore(checkpoint, stream, (struct manner){.is_sparse = true, .inspect = inspect});
 }
@@ -232,10 +185,7 @@ static int fill_view(struct checkpoint *checkpoint, const char *name, uint64_t o
                      const struct view *view, CUstream stream)
 {
     struct device *device = view->on_device ? checkpoint->device : NULL;
-    struct transfer transfer = {.checkpoint = checkpoint,
-                                .loader = {.view = view, .device = device, .stream = stream},
-                                .start = offset,
-                                .zero_holes = true};
+    struct load load = {name, offset, .zeroes_holes = true};
     struct reading reading;
     int status = begin(checkpoint, &reading, device, stream);
     if (status)
@@ -243,7 +193,7 @@ static int fill_view(struct checkpoint *checkpoint, const char *name, uint64_t o
     if (device)
         status = executor_specialise(device->executor, NULL, 0, NULL);
     if (!status)
-        status = run_transfer(&transfer, name, view->layout.bytes);
+        status = transfer(checkpoint, view, 0, stream, load, view->layout.bytes);
     return end(checkpoint, &reading, status);
 }
 

@@ -9,12 +9,10 @@ int restore_regions(struct checkpoint *checkpoint, CUstream stream);
 
 /*
  * The same, where an object's holes stand for what the memory holds already, and so need no
- * logging. `inspect` sees each piece first, and may stop the restore.
+ * logging. `inspect` sees each piece first, with its region for a context, and may stop the
+ * restore. It is called on several threads at once.
  */
-typedef int restore_inspector(const struct region *region, uint64_t offset, const void *bytes,
-                              uint64_t length);
-int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream,
-                           restore_inspector *inspect);
+int restore_sparse_regions(struct checkpoint *checkpoint, CUstream stream, store_reader *inspect);
 
 /*
  * In the context: starts tracking traced regions as they are instead. The next commit logs all of
@@ -25,9 +23,6 @@ int adopt_regions(struct checkpoint *checkpoint, CUstream stream);
 /* For a standby, which fills them itself: what comes before that, and what after. */
 int restore_prepare(struct checkpoint *checkpoint, CUstream stream);
 int restore_filled_regions(struct checkpoint *checkpoint, CUstream stream);
-
-/* For each piece that has been read: counts it, and is where a drill's kill-restore strikes. */
-void restore_count_piece(struct checkpoint *checkpoint, uint64_t length);
 
 /* Fills a view from an object, with zeros for its holes. */
 int restore_view(struct checkpoint *checkpoint, const char *name, uint64_t offset,

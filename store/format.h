@@ -157,6 +157,11 @@ static inline uint64_t extent_end(const struct extent *extent)
     return extent->object_offset + extent->length - extent->dead_tail;
 }
 
+static inline uint64_t extent_bytes(const struct extent *extent)
+{
+    return extent_end(extent) - extent_start(extent);
+}
+
 /* The same extent, standing only for what it has from `start` up to `end`, which is something. */
 static inline struct extent extent_part(struct extent extent, uint64_t start, uint64_t end)
 {

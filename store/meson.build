@@ -7,7 +7,7 @@ endforeach
 subdir('follow')
 
 store_lib = static_library('store',
-  'activity.c', 'append.c', 'apply.c', 'catalog.c', 'create.c', 'default_path.c', 'extents.c',
+  'activity.c', 'append.c', 'apply.c', 'bulk.c', 'catalog.c', 'create.c', 'default_path.c', 'extents.c',
   'fetcher.c', 'grants.c', 'header.c', 'holds.c', 'inspect.c', 'journal.c', 'journal_reader.c',
   'leases.c', 'load.c', 'packer.c', 'pause.c', 'read.c', 'records.c', 'run_note.c', 'seal.c',
   'space.c', 'store.c', 'verify.c',

@@ -53,28 +53,6 @@ bool store_holds(struct store *store, const char *name, uint64_t offset)
     return holds;
 }
 
-static int read_object(struct store *store, const struct object *object, uint64_t start,
-                       uint64_t end, store_reader *reader, void *context)
-{
-    struct fetcher fetcher = {.store = store};
-    int status = CONCORDIA_OK;
-    FOR_EACH_EXTENT (extent, object, start) {
-        if (status || start == end || extent_start(extent) >= end)
-            break;
-        const unsigned char *bytes;
-        struct extent part = extent_part(*extent, start, end);
-        status = fetcher_get(&fetcher, object->name, &part, &bytes);
-        if (status == CONCORDIA_DAMAGED && !store->writer &&
-            store_check_expiry(store, store->catalog.sealed.sequence, false) == CONCORDIA_EXPIRED)
-            status = CONCORDIA_EXPIRED;
-        if (!status)
-            status = reader(context, extent_start(&part), bytes,
-                            extent_end(&part) - extent_start(&part));
-    }
-    fetcher_free(&fetcher);
-    return status;
-}
-
 static void note_use(struct store *store, struct object *object)
 {
     if (object->tenure == TENURE_CACHE || object->tenure == TENURE_READ)
@@ -90,8 +68,8 @@ void store_touch(struct store *store, const char *name)
     pthread_mutex_unlock(&store->catalog_lock);
 }
 
-int store_read(struct store *store, const char *name, uint64_t offset, uint64_t length,
-               store_reader *reader, void *context)
+int store_read_begin(struct store *store, const char *name, uint64_t offset, uint64_t length,
+                     struct store_cursor *cursor)
 {
     struct object *object;
     pthread_mutex_lock(&store->catalog_lock);
@@ -101,12 +79,55 @@ int store_read(struct store *store, const char *name, uint64_t offset, uint64_t 
                       "cannot read %" PRIu64 " bytes at offset %" PRIu64
                       " of \"%s\", which has %" PRIu64,
                       length, offset, name, object->size);
+    if (status)
+        pthread_mutex_unlock(&store->catalog_lock);
+    else
+        *cursor = (struct store_cursor){store, object, offset, offset + length};
+    return status;
+}
+
+bool store_read_next(struct store_cursor *cursor, struct extent *piece)
+{
+    const struct extent *extent = cursor->offset < cursor->end
+                                      ? extents_find(&cursor->object->extents, cursor->offset)
+                                      : NULL;
+    if (!extent || extent_start(extent) >= cursor->end) {
+        cursor->offset = cursor->end;
+        return false;
+    }
+    *piece = extent_part(*extent, cursor->offset, cursor->end);
+    cursor->offset = extent_end(piece);
+    return true;
+}
+
+int store_read_end(struct store_cursor *cursor, int status)
+{
+    struct store *store = cursor->store;
+    if (status == CONCORDIA_DAMAGED && !store->writer &&
+        store_check_expiry(store, store->catalog.sealed.sequence, false) == CONCORDIA_EXPIRED)
+        status = CONCORDIA_EXPIRED;
     if (!status)
-        status = read_object(store, object, offset, offset + length, reader, context);
-    if (!status)
-        note_use(store, object);
+        note_use(store, cursor->object);
     pthread_mutex_unlock(&store->catalog_lock);
     return status;
+}
+
+int store_read(struct store *store, const char *name, uint64_t offset, uint64_t length,
+               store_reader *reader, void *context)
+{
+    struct store_cursor cursor;
+    int status = store_read_begin(store, name, offset, length, &cursor);
+    if (status)
+        return status;
+    struct fetcher fetcher = {.store = store};
+    for (struct extent piece; !status && store_read_next(&cursor, &piece);) {
+        const unsigned char *bytes;
+        status = fetcher_get(&fetcher, name, &piece, &bytes);
+        if (!status)
+            status = reader(context, extent_start(&piece), bytes, extent_bytes(&piece));
+    }
+    fetcher_free(&fetcher);
+    return store_read_end(&cursor, status);
 }
 
 static int compare_names(const void *a, const void *b)

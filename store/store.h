@@ -207,6 +207,19 @@ typedef int store_reader(void *context, uint64_t offset, const void *bytes, uint
 int store_read(struct store *store, const char *name, uint64_t offset, uint64_t length,
                store_reader *reader, void *context);
 
+/* The same in steps, for one who fetches the pieces itself. A copy of a cursor looks ahead. */
+struct store_cursor {
+    struct store *store;
+    struct object *object;
+    uint64_t offset, end;
+};
+
+/* After a success the catalog is locked, and a writer's bytes stay in place, until the end. */
+int store_read_begin(struct store *store, const char *name, uint64_t offset, uint64_t length,
+                     struct store_cursor *cursor);
+bool store_read_next(struct store_cursor *cursor, struct extent *piece);
+int store_read_end(struct store_cursor *cursor, int status);
+
 struct store_listing {
     char *name;
     struct object_facts facts;

@@ -1,10 +1,13 @@
 #include "store/verify.h"
 
 #include "base/error.h"
-#include "store/fetcher.h"
+#include "store/bulk.h"
 #include "store/header.h"
 
 #define TRIES 3 /* beside a writer that keeps overtaking us */
+
+#define BYTES_AT_ONCE (64 * MIB)
+#define EXTENTS_AT_ONCE 16384
 
 struct checker {
     struct store *store;
@@ -14,6 +17,9 @@ struct checker {
     progress_report *report;
     uint64_t total_bytes;
     bool measuring; /* only counts the bytes */
+
+    /* Unless NULL, extents are taken for whole and checked later, many at a time. */
+    struct bulk *later;
 
     /* Indices of the damage that may still be live. What is dead stays dead. */
     size_t *suspects, suspect_count, suspect_capacity;
@@ -45,13 +51,28 @@ static int note_damage(struct checker *checker, const char *name, const struct e
     return CONCORDIA_OK;
 }
 
+static int catch_up(struct checker *checker)
+{
+    return checker->later ? bulk_run(checker->later, "", NULL, NULL) : CONCORDIA_OK;
+}
+
+static int check_later(struct checker *checker, const struct extent *extent)
+{
+    const struct bulk *later = checker->later;
+    bool is_due = later->bytes >= BYTES_AT_ONCE || later->count == EXTENTS_AT_ONCE;
+    int status = is_due ? catch_up(checker) : CONCORDIA_OK;
+    return status ? status : bulk_add(checker->later, extent, NULL);
+}
+
 static int check_extent(struct checker *checker, const char *name, const struct extent *extent)
 {
-    checker->result->checked_bytes += extent_end(extent) - extent_start(extent);
+    checker->result->checked_bytes += extent_bytes(extent);
     if (checker->measuring)
         return CONCORDIA_OK;
     if (checker->report)
         checker->report(checker->result->checked_bytes, checker->total_bytes);
+    if (checker->later)
+        return check_later(checker, extent);
     int status = fetcher_get(&checker->fetcher, name, extent, &(const unsigned char *){NULL});
     return status == CONCORDIA_DAMAGED ? note_damage(checker, name, extent) : status;
 }
@@ -158,6 +179,21 @@ static int examine(struct checker *checker)
     return status;
 }
 
+/* Most stores are whole. Only to tell which epochs are does each extent need checking in turn. */
+static int examine_hopefully(struct checker *checker)
+{
+    struct bulk later = {checker->store, .in_place = true};
+    checker->later = &later;
+    int status = examine(checker);
+    if (!status)
+        status = catch_up(checker);
+    checker->later = NULL;
+    bulk_free(&later);
+    bool is_damaged =
+        status ? status == CONCORDIA_DAMAGED : !verification_is_clean(checker->result);
+    return is_damaged ? examine(checker) : status;
+}
+
 static int check_store(struct store *store, progress_report *report, struct verification *result)
 {
     struct checker checker = {
@@ -170,7 +206,7 @@ static int check_store(struct store *store, progress_report *report, struct veri
         checker.measuring = false;
     }
     if (!status)
-        status = examine(&checker);
+        status = examine_hopefully(&checker);
 
     /* Below the floor nothing is promised, but a state that verifies is as good as any. */
     if (!status && result->good.sequence == 0 && !verification_is_clean(result)) {

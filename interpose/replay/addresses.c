@@ -143,9 +143,9 @@ static int compare_with_placement(const void *word, const void *item)
     return address < placement->address ? -1 : address - placement->address > placement->bytes;
 }
 
-int addresses_inspect(const struct region *region, uint64_t offset, const void *bytes,
-                      uint64_t length)
+int addresses_inspect(void *context, uint64_t offset, const void *bytes, uint64_t length)
 {
+    const struct region *region = context;
     if (moved_count == 0)
         return CONCORDIA_OK;
     const struct placement *last = &moved[moved_count - 1];

@@ -15,8 +15,7 @@ int addresses_offer(struct checkpoint *checkpoint, const struct context *context
 int addresses_compare(struct store *store, const struct context *context);
 void addresses_free(void);
 
-/* A restore_inspector. CONCORDIA_IDENTITY: the bytes point into one that has moved. */
-int addresses_inspect(const struct region *region, uint64_t offset, const void *bytes,
-                      uint64_t length);
+/* A region's store_reader. CONCORDIA_IDENTITY: the bytes point into one that has moved. */
+int addresses_inspect(void *context, uint64_t offset, const void *bytes, uint64_t length);
 
 #endif

@@ -1,7 +1,6 @@
 #include "recovery/standby/reflection.h"
 
 #include "recovery/loader.h"
-#include "recovery/restore.h"
 
 /* What is read again when the writer overtakes a read. */
 #define ROUND_BYTES (16 * MIB)
@@ -46,30 +45,20 @@ static int pass_hole(struct round *round, uint64_t until)
     return round->reached < until ? ranges_add(&round->holes, round->reached, until) : CONCORDIA_OK;
 }
 
-static int take_piece(void *context, uint64_t offset, const void *bytes, uint64_t length)
+static int note_piece(void *context, uint64_t offset, uint64_t length)
 {
     struct round *round = context;
-    struct checkpoint *checkpoint = round->reflection->region->checkpoint;
     int status = pass_hole(round, offset);
-    if (!status)
-        status = ranges_add(&round->reflection->filled, offset, offset + length);
-    if (!status)
-        status = loader_put(&round->loader, offset, bytes, length);
     round->reached = offset + length;
     round->bytes += length;
-    if (!checkpoint->store->writer)
-        store_count(checkpoint->store, COUNTER_FOLLOWED_BYTES, length);
-    restore_count_piece(checkpoint, length);
-    return status;
+    return status ? status : ranges_add(&round->reflection->filled, offset, offset + length);
 }
 
 static int read_range(struct round *round, uint64_t start, uint64_t end, uint64_t object_size)
 {
-    const struct region *region = round->reflection->region;
     round->reached = start;
     int status = start < object_size
-                     ? store_read(region->checkpoint->store, region->name, start,
-                                  min_u64(end, object_size) - start, take_piece, round)
+                     ? loader_read(&round->loader, start, min_u64(end, object_size) - start)
                      : CONCORDIA_OK;
     return status ? status : pass_hole(round, end);
 }
@@ -98,10 +87,10 @@ static int run_round(struct reflection *reflection, size_t *next, uint64_t objec
 {
     const struct region *region = reflection->region;
     struct ranges *stale = &reflection->stale;
-    struct round round = {reflection, .loader = {.view = &region->view,
-                                                 .device = region->checkpoint->device,
-                                                 .handler = region->handler,
-                                                 .stream = stream}};
+    struct store *store = region->checkpoint->store;
+    struct round round = {.reflection = reflection};
+    loader_init(&round.loader, region->checkpoint, &region->view, region->handler, stream,
+                (struct load){region->name, .announce = note_piece, .context = &round});
     size_t at = *next;
     uint64_t start = stale->items[at].start;
     int status = CONCORDIA_OK;
@@ -111,6 +100,8 @@ static int run_round(struct reflection *reflection, size_t *next, uint64_t objec
         start = end == stale->items[at].end && ++at < stale->count ? stale->items[at].start : end;
     }
     status = loader_finish(&round.loader, status);
+    if (!status && !store->writer)
+        store_count(store, COUNTER_FOLLOWED_BYTES, round.bytes);
     if (!status)
         status = check_holes(reflection, &round.holes);
     free(round.holes.items);

@@ -26,3 +26,11 @@ foreach name : ['commits', 'faults', 'operators', 'workloads']
   test(name, program, env: test_env, depends: softgpu_lib, suite: 'core', timeout: 900)
   device_tests += program
 endforeach
+
+large_reads = executable('test_large_reads', 'test_large_reads.c',
+  link_with: device_fixture, dependencies: [core_deps, libcuda_dep])
+test('large reads', large_reads, env: test_env + {'CK_RUN_CASE': 'host'},
+  suite: ['core', 'threads'], timeout: 600)
+test('large reads to a device', large_reads, env: test_env + {'CK_RUN_CASE': 'device'},
+  depends: softgpu_lib, suite: 'core', timeout: 600)
+threaded_tests += large_reads

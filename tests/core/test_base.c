@@ -1,8 +1,9 @@
-/* Settings, sizes as people type them, and private files. */
+/* Settings, sizes as people type them, private files, and hashes. */
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "tests/core/fixture.h"
@@ -84,6 +85,30 @@ START_TEST(private_files_stay_private)
 }
 END_TEST
 
+START_TEST(every_hash_path_gives_the_same_values)
+{
+    static unsigned char bytes[70000];
+    uint64_t seed = 5;
+    fill_random(bytes, sizeof bytes, &seed);
+    if (!hash_path(1))
+        test_skip("this processor has one way to hash");
+    const struct hash_path *path;
+    for (unsigned rank = 0; (path = hash_path(rank)); rank++) {
+        ck_assert_uint_eq(path->hash64("", 0, 0), 0x2d06800538d394c2); /* XXH3's own vector */
+        size_t differences = 0;
+        for (size_t length = 0; length < sizeof bytes - 64; length += length < 2200 ? 1 : 997) {
+            const unsigned char *start = bytes + test_random(&seed) % 64;
+            uint64_t key = length % 2 ? test_random(&seed) : 0;
+            struct hash128 ours = path->hash128(start, length, key);
+            struct hash128 chosen = hash128(start, length, key);
+            differences += path->hash64(start, length, key) != hash64(start, length, key) ||
+                           ours.low != chosen.low || ours.high != chosen.high;
+        }
+        ck_assert_msg(differences == 0, "path %u differs %zu times", rank, differences);
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("base");
@@ -92,5 +117,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, percentages_are_read_as_typed);
     tcase_add_test(tests, a_bad_setting_is_named);
     tcase_add_test(tests, private_files_stay_private);
+    tcase_add_test(tests, every_hash_path_gives_the_same_values);
     return suite;
 }
