@@ -90,11 +90,11 @@ import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lco
 
 subdir('tools/softgpu')
 subdir('examples')
+subdir('tools/bench')
 subdir('tools/ckptctl')
 subdir('adapters')
 if not for_wheel
   subdir('tools/corpus')
-  subdir('tools/bench')
   subdir('tools/gpu-kit')
   subdir('tests')
 endif

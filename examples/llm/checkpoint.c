@@ -4,10 +4,10 @@
 
 #include "util.h"
 
-#define DECLARE(c, name, memory, ...)                                             \
-    concordia_region_open((c)->store, #name,                                      \
-                          CONCORDIA_ROWS(CONCORDIA_MEMORY_##memory, __VA_ARGS__), \
-                          CONCORDIA_TRACK_DECLARED, 0, &(c)->name)
+#define DECLARE(c, name, tracker, memory, ...)                                                \
+    concordia_region_open((c)->store, #name,                                                  \
+                          CONCORDIA_ROWS(CONCORDIA_MEMORY_##memory, __VA_ARGS__), tracker, 0, \
+                          &(c)->name)
 
 static void give_up(struct checkpoint *c)
 {
@@ -28,13 +28,15 @@ uint64_t checkpoint_resume(struct checkpoint *c, const char *identity, const str
     struct concordia_point point = {0};
     concordia_address lengths = (uintptr_t)s->lengths, tables = (uintptr_t)s->tables;
     size_t requests = s->request_count, slots = (size_t)s->block_count * BLOCK_SLOTS;
+    const enum concordia_tracker marked = CONCORDIA_TRACK_DECLARED;
     c->stream = m->gpu->stream;
     if (concordia_open(&options, &c->store) ||
-        DECLARE(c, kv, DEVICE, m->kv, 2 * m->share->layers, config_kv_row_bytes(s->config),
-                slots) ||
-        DECLARE(c, generated, DEVICE, &m->generated, 1, sizeof(int), requests * s->token_limit) ||
-        DECLARE(c, lengths, HOST, &lengths, 1, sizeof(int), requests) ||
-        DECLARE(c, tables, HOST, &tables, 1, sizeof(int), requests * s->table_size) ||
+        DECLARE(c, kv, c->traces_kv ? CONCORDIA_TRACK_TRACED : marked, DEVICE, m->kv,
+                2 * m->share->layers, config_kv_row_bytes(s->config), slots) ||
+        DECLARE(c, generated, marked, DEVICE, &m->generated, 1, sizeof(int),
+                requests * s->token_limit) ||
+        DECLARE(c, lengths, marked, HOST, &lengths, 1, sizeof(int), requests) ||
+        DECLARE(c, tables, marked, HOST, &tables, 1, sizeof(int), requests * s->table_size) ||
         concordia_restore(c->store, c->stream, &point) ||
         (c->in_group && concordia_counter(c->store, "history", &c->history)))
         give_up(c);
@@ -48,7 +50,9 @@ void checkpoint_commit(struct checkpoint *c, uint64_t step, const struct schedul
         return;
     int failed = 0;
     for (const struct row *row = batch->rows; row < batch->rows + batch->row_count; row++) {
-        failed |= concordia_mark(c->kv, row->slot, 1) | concordia_mark(c->lengths, row->request, 1);
+        if (!c->traces_kv)
+            failed |= concordia_mark(c->kv, row->slot, 1);
+        failed |= concordia_mark(c->lengths, row->request, 1);
         if (scheduler_opened_block(s, row) >= 0)
             failed |= concordia_mark(c->tables, scheduler_opened_block(s, row), 1);
     }

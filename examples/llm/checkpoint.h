@@ -15,6 +15,7 @@ struct checkpoint {
     concordia_region *kv, *generated, *lengths, *tables;
     concordia_stream stream;
     concordia_ticket ticket;
+    bool traces_kv; /* instead of marking its slots; set before resuming */
     bool in_group;
     uint64_t history; /* the same in all ranks, and new at each start */
 };

@@ -26,6 +26,22 @@ static const struct config tiny = {
     .kv_dtype = DTYPE_F32,
 };
 
+/* Eight of SmolLM2-135M's layers: on softgpu, a step takes as long as a served model's on a GPU. */
+static const struct config small = {
+    .vocabulary = 256,
+    .hidden = 576,
+    .intermediate = 1536,
+    .layers = 8,
+    .heads = 9,
+    .kv_heads = 3,
+    .head_size = 64,
+    .context = 8192,
+    .norm_epsilon = 1e-5f,
+    .rope_theta = 100000,
+    .weight_dtype = DTYPE_BF16,
+    .kv_dtype = DTYPE_F32,
+};
+
 /* Llama 3.1 8B, with its KV in 16 bits, as it is served. */
 static const struct config llama_8b = {
     .vocabulary = 128256,
@@ -45,7 +61,9 @@ static const struct config llama_8b = {
 
 const struct config *config_preset(const char *name)
 {
-    return strcmp(name, "tiny") == 0 ? &tiny : strcmp(name, "8b") == 0 ? &llama_8b : NULL;
+    if (strcmp(name, "tiny") == 0)
+        return &tiny;
+    return strcmp(name, "small") == 0 ? &small : strcmp(name, "8b") == 0 ? &llama_8b : NULL;
 }
 
 /* In the next two, a `fallback` of 0 means that the setting is required. */

@@ -60,7 +60,8 @@ static int architecture(const struct gpu *gpu)
 static void compile_and_load(struct gpu *gpu, const char *source, int driver_version)
 {
     struct images images = compile(source, architecture(gpu), driver_version);
-    if (images.cubin && cuModuleLoadData(&gpu->module, images.cubin) == CUDA_SUCCESS) {
+    if (images.cubin && !gpu->wants_ptx &&
+        cuModuleLoadData(&gpu->module, images.cubin) == CUDA_SUCCESS) {
         cache_write(source, images.cubin, images.cubin_size);
     } else {
         CHECK(cuModuleLoadData(&gpu->module, images.ptx));
@@ -75,9 +76,9 @@ void gpu_load_kernels(struct gpu *gpu, const char *prelude)
     /* The source is the cache's key, so it opens with all else that decides the image. */
     int driver_version;
     CHECK(cuDriverGetVersion(&driver_version));
-    char *source =
-        format_text("// %s, sm_%d, driver %d\n%s%s#line 1\n%s", gpu->name, architecture(gpu),
-                    driver_version, prelude, embedded_batch_h, embedded_kernels_cu);
+    char *source = format_text("// %s, sm_%d, driver %d%s\n%s%s#line 1\n%s", gpu->name,
+                               architecture(gpu), driver_version, gpu->wants_ptx ? ", PTX" : "",
+                               prelude, embedded_batch_h, embedded_kernels_cu);
     void *image = cache_read(source);
     if (!image || cuModuleLoadData(&gpu->module, image) != CUDA_SUCCESS)
         compile_and_load(gpu, source, driver_version);

@@ -3,12 +3,14 @@
 #define LLM_GPU_H
 
 #include <cuda.h>
+#include <stdbool.h>
 
 struct gpu {
     char name[128];
     CUdevice device;
     CUstream stream;
     CUmodule module;
+    bool wants_ptx; /* which the preload library can rewrite, unlike a cubin */
 };
 
 /* A failed context cannot be revived, so any driver error ends the process. */

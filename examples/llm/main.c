@@ -118,7 +118,9 @@ static void run_steps(struct engine *e, uint64_t step)
     struct sampling sampling = {e->options.seed, e->options.temperature};
     struct batch batch = {0};
     for (double start = seconds_now(); scheduler_plan(&e->scheduler, &batch); step++) {
+        report_before_kernels(&e->report, e->gpu.stream);
         model_launch(&e->model, &e->scheduler, &batch, sampling);
+        report_after_kernels(&e->report, e->gpu.stream);
         checkpoint_commit(&e->checkpoint, step, &e->scheduler, &batch);
         model_fetch_tokens(&e->model, &e->scheduler, &batch);
         /* Nobody sees a token until no crash can take it back. */
@@ -147,6 +149,7 @@ static void generate(struct engine *e)
                      options->tokens);
     if (options->model)
         e->config.weight_dtype = weights_check(options->model, &e->config);
+    e->gpu.wants_ptx = e->checkpoint.traces_kv = options->traced;
     gpu_open(&e->gpu, e->share.local_rank);
     if (e->share.ranks == 1)
         say("device: %s", e->gpu.name);
@@ -156,6 +159,8 @@ static void generate(struct engine *e)
             e->gpu.name);
     model_create(&e->model, &e->gpu, &e->share, options->model, &e->scheduler);
 
+    if (options->report)
+        report_start_timing(&e->report);
     e->report.device = e->gpu.name;
     e->report.kv_bytes_per_token = config_kv_row_bytes(&e->config) * 2 * e->share.layers;
     e->report.resumed_step = options->no_checkpoint ? 0 : resume(e);

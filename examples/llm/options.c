@@ -19,7 +19,7 @@ static const char help[] =
     "Generates text with a Llama model. Killed and run again, it carries on where it was.\n"
     "\n"
     "  --model DIR       load a Hugging Face folder\n"
-    "  --random tiny|8b  use random weights of that size (default: tiny)\n"
+    "  --random SIZE     use random weights: tiny (the default), small or 8b\n"
     "  --prompt TEXT     add a prompt (default: three built-in ones)\n"
     "  --requests N      run 1 to 64 requests, cycling through the prompts (default: one each)\n"
     "  --tokens N        generate at most N tokens for each (default: 64)\n"
@@ -28,6 +28,7 @@ static const char help[] =
     "  --chat            wrap each prompt in the model's ChatML template\n"
     "  --ids             print token ids instead of text\n"
     "  --tokenize        print the prompts' token ids, and stop\n"
+    "  --traced          load the kernels as PTX, and let Concordia trace the KV cache\n"
     "  --no-checkpoint   run without Concordia\n"
     "  --report FILE     write this process's figures to FILE, as JSON\n"
     "  --help            show this\n"
@@ -36,13 +37,21 @@ static const char help[] =
     "Under torchrun, mpirun or srun the ranks share the layers, and it names a folder.\n";
 
 static const struct option long_options[] = {
-    {"model", required_argument, NULL, 'm'},   {"random", required_argument, NULL, 'r'},
-    {"prompt", required_argument, NULL, 'p'},  {"requests", required_argument, NULL, 'b'},
-    {"tokens", required_argument, NULL, 'n'},  {"temperature", required_argument, NULL, 't'},
-    {"seed", required_argument, NULL, 's'},    {"chat", no_argument, NULL, 'c'},
-    {"ids", no_argument, NULL, 'i'},           {"tokenize", no_argument, NULL, 'k'},
-    {"no-checkpoint", no_argument, NULL, 'x'}, {"report", required_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},          {0},
+    {"model", required_argument, NULL, 'm'},
+    {"random", required_argument, NULL, 'r'},
+    {"prompt", required_argument, NULL, 'p'},
+    {"requests", required_argument, NULL, 'b'},
+    {"tokens", required_argument, NULL, 'n'},
+    {"temperature", required_argument, NULL, 't'},
+    {"seed", required_argument, NULL, 's'},
+    {"chat", no_argument, NULL, 'c'},
+    {"ids", no_argument, NULL, 'i'},
+    {"tokenize", no_argument, NULL, 'k'},
+    {"no-checkpoint", no_argument, NULL, 'x'},
+    {"report", required_argument, NULL, 'o'},
+    {"traced", no_argument, NULL, 'w'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
 };
 
 static const char *const builtin_prompts[] = {"Once upon a time", "The capital of France is",
@@ -85,7 +94,7 @@ static void take_option(struct options *options, int letter, int *prompt_count)
         break;
     case 'r':
         if (!config_preset(optarg))
-            refuse(format_text("--random is \"%s\", but must be tiny or 8b", optarg));
+            refuse(format_text("--random is \"%s\", but must be tiny, small or 8b", optarg));
         options->preset = optarg;
         break;
     case 'p':
@@ -113,6 +122,9 @@ static void take_option(struct options *options, int letter, int *prompt_count)
         break;
     case 'k':
         options->tokenize = true;
+        break;
+    case 'w':
+        options->traced = true;
         break;
     case 'x':
         options->no_checkpoint = true;

@@ -15,7 +15,7 @@ struct options {
     int tokens; /* to generate for each request, at most */
     float temperature;
     uint64_t seed;
-    bool chat, ids, tokenize, no_checkpoint;
+    bool chat, ids, tokenize, traced, no_checkpoint;
     const char *report;
 };
 

@@ -2,10 +2,42 @@
 
 #include "util.h"
 
+/* The header names a version that drivers before CUDA 12.8 lack. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
 static const char *const counters[] = {
     "logged_bytes", "payload_bytes", "resident_commits", "inline_commits", "executor_launches",
     "exits_parked", "exits_swapped", "exits_lifetime",   "exits_idle",     "exits_watchdog",
 };
+
+void report_start_timing(struct report *report)
+{
+    report->step_seconds = json_array();
+    report->kernel_seconds = json_array();
+    CHECK(cuEventCreate(&report->kernels_began, CU_EVENT_DEFAULT));
+    CHECK(cuEventCreate(&report->kernels_ended, CU_EVENT_DEFAULT));
+}
+
+void report_before_kernels(const struct report *report, CUstream stream)
+{
+    if (report->kernels_began)
+        CHECK(cuEventRecord(report->kernels_began, stream));
+}
+
+void report_after_kernels(const struct report *report, CUstream stream)
+{
+    if (report->kernels_ended)
+        CHECK(cuEventRecord(report->kernels_ended, stream));
+}
+
+static void keep_times(struct report *report, double seconds)
+{
+    float kernel_ms;
+    CHECK(cuEventElapsedTime(&kernel_ms, report->kernels_began, report->kernels_ended));
+    json_array_append_new(report->step_seconds, json_real(seconds));
+    json_array_append_new(report->kernel_seconds, json_real(kernel_ms / 1000));
+}
 
 void report_step(struct report *report, const struct scheduler *scheduler,
                  const struct batch *batch, double seconds)
@@ -27,6 +59,8 @@ void report_step(struct report *report, const struct scheduler *scheduler,
     if (decoding && report->decoding) {
         report->decode_steps++;
         report->decode_seconds += seconds;
+        if (report->kernels_began)
+            keep_times(report, seconds);
     }
     report->decoding = decoding;
 }
@@ -45,6 +79,10 @@ void report_write(const struct report *report, concordia_store *store, const cha
     set_count(json, "tokens_processed", report->tokens_processed);
     set_count(json, "decode_steps", report->decode_steps);
     json_object_set_new(json, "decode_seconds", json_real(report->decode_seconds));
+    json_object_set_new(json, "step_seconds", report->step_seconds);
+    json_object_set_new(json, "kernel_seconds", report->kernel_seconds);
+    CHECK(cuEventDestroy(report->kernels_began));
+    CHECK(cuEventDestroy(report->kernels_ended));
     set_count(json, "kv_bytes_per_token", report->kv_bytes_per_token);
     set_count(json, "state_bytes", report->state_bytes);
     for (size_t i = 0; i < COUNT_OF(counters); i++) {

@@ -11,7 +11,7 @@ ckptctl_test_deps = [support_dep, base_dep, jansson_dep, concordia_dep,
   cc.find_library('util', required: false)]
 ckptctl_harness = static_library('harness', 'harness.c', 'drills.c',
   dependencies: ckptctl_test_deps)
-ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe]
+ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe, bench_exes]
 
 foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'drill_standby',
     'demo']

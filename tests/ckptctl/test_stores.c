@@ -1,4 +1,4 @@
-/* ckptctl ls, log, dump, verify, rm, compact, status --watch and bench. */
+/* ckptctl ls, log, dump, verify, rm, compact and status --watch. */
 #include <concordia.h>
 #include <fcntl.h>
 #include <pty.h>
@@ -303,24 +303,6 @@ START_TEST(status_says_what_an_epoch_survives_on_each_medium)
 }
 END_TEST
 
-/* No goal is judged here: only that every row is measured. */
-START_TEST(bench_measures_every_row_and_leaves_nothing)
-{
-    const char *folder = scratch_disk_path("bench");
-    if (!folder)
-        return;
-    ck_assert_int_eq(mkdir(folder, 0700), 0);
-    json_t *rows = field(report_of("bench", "--quick", "--folder", folder), "rows"), *row;
-    for (size_t index = 0; (row = json_array_get(rows, index)); index++)
-        if (json_real_value(json_object_get(row, "value")) <= 0)
-            ck_abort_msg("%s", text_field(row, "skipped"));
-    ck_assert_uint_eq(json_array_size(rows), 12);
-    ck_assert_int_eq(rmdir(folder), 0);
-    assert_contains(output_of("bench", "--quick", "--only", "disk", "--folder", "/dev/shm"),
-                    "not measured: the folder is not on a disk");
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("stores");
@@ -337,6 +319,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_a_terminal_is_shown_progress_and_it_is_never_shown_bytes);
     tcase_add_test(tests, watch_follows_a_writer_until_it_has_gone);
     tcase_add_loop_test(tests, status_says_what_an_epoch_survives_on_each_medium, 0, 3);
-    tcase_add_test(tests, bench_measures_every_row_and_leaves_nothing);
     return suite;
 }

@@ -35,15 +35,16 @@ OUT=$scratch/out "$kit/run" --softgpu >/dev/null || status=$?
 [ $status = 0 ] || fail "the kit exited with $status: $(cat "$report")"
 
 head -n 1 "$report" | grep -q "No figure in this report is a GPU's" || fail "no warning comes first"
-figures='( +[0-9.]+ [a-zA-Z/]+ +(\+-[0-9.]+%)?){2} +[0-9.]+  .*softgpu'
+figures='( +[0-9.]+ [a-zA-Z/]+){2} +[0-9.]+'
 expect "$report" '^  cuMemFree .* WAITS$' '^  ld.cg +ld.acquire.sys +0 +0$' \
     '^  our own, by cuGetProcAddress +0 +10 ' '^  test .* ok' '^  drill .* ok$' \
-    "^  a doorbell and its answer$figures" "^  submit and wait$figures" \
-    "^  shadow, resident: until sealed$figures" "^  concordia_restore$figures" \
-    '^  7 GEMMs of .* 0 +7 +7$' "^  beside the idle resident executor$figures" \
-    "^  a row in each tensor$figures" "^  a CUkernel$figures" \
-    '^  drill by replay .* ok$' "^  a read-back of 8 bytes$figures" \
-    "^  inline: each step waits for its seal$figures" '^[0-9]+ passed, 0 failed, [0-9]+ skipped$'
+    "^  a doorbell and its answer$figures" '^  7 GEMMs of .* 0 +7 +7$' '^  drill by replay .* ok$' \
+    "^  batch 64, inline$figures" "^  shadow, resident: until sealed$figures" \
+    "^  beside the idle resident executor$figures" '^  ckptctl bench .* ok$' \
+    '^[0-9]+ passed, 0 failed, [0-9]+ skipped$'
+json=$scratch/out/gpu-kit-bench.json
+expect "$json" '"emulated": true' '"name": "restore.large"'
+! grep '"state":' "$json" | grep -v '"measured"' || fail "rows went unmeasured: $(cat "$report")"
 echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran with a mock"
 
 ! MOCK_HIDDEN_KERNELS=1 "$kit/$bindir/ckptctl" run --softgpu --restarts 0 -- \

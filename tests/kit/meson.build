@@ -1,11 +1,12 @@
 top_folder = meson.project_source_root()
 layout = [meson.project_build_root(), get_option('prefix'), get_option('bindir'),
   get_option('libdir')]
-installed = [ckptctl_exe, concordia_lib, preload_lib, softgpu_lib, softgpu_nccl_lib, llm_exe]
+installed = [ckptctl_exe, concordia_lib, preload_lib, softgpu_lib, softgpu_nccl_lib, llm_exe,
+  bench_exes]
 sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
 
 # Here rather than in tools/gpu-kit, because the kit carries the device tests.
-kit_contents = layout + [probe_exe, counting_runtime, bench_exe, device_tests, '--preloaded',
+kit_contents = layout + [probe_exe, counting_runtime, device_tests, '--preloaded',
   preloaded_tests, '--ranks', two_rank_tests]
 run_target('pack-gpu-kit', depends: installed,
   command: [find_program('../../tools/gpu-kit/pack.sh'), meson.project_build_root() / 'gpu-kit',

@@ -12,5 +12,5 @@ endforeach
 
 # The takeover's benchmark checks that each way of coming back was the one meant, and its tokens.
 test('takeover benchmark', ckptctl_exe,
-  args: ['run', '--softgpu', '--restarts=0', '--', bench_exe, '--small', 'takeover', 'tiny'],
-  depends: [llm_exe, softgpu_lib, preload_lib], env: test_env, suite: 'llm', timeout: 900)
+  args: ['bench', '--softgpu', '--quick', '--only', 'takeover'],
+  depends: [llm_exe, softgpu_lib, preload_lib, bench_exes], env: test_env, suite: 'llm', timeout: 900)

@@ -16,7 +16,7 @@ static const struct {
     {"--temperature", "nan", "--temperature is \"nan\""},
     {"--temperature", "-1", "--temperature is \"-1\""},
     {"--temperature", "", "--temperature is \"\""},
-    {"--random", "70b", "must be tiny or 8b"},
+    {"--random", "70b", "must be tiny, small or 8b"},
     {"--random=tiny", "--model=x", "exclude each other"},
     {"--ids", "hello", "a prompt follows --prompt"},
     {"--ids", "--fast", "--fast"},

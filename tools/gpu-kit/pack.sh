@@ -1,13 +1,13 @@
 #!/bin/sh
 # Packs an installation, the measuring programs and the device tests into a folder that can be moved.
-# Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME BENCH TEST...
+# Usage: pack.sh DEST BUILD_DIR PREFIX BINDIR LIBDIR PROBE COUNTING_RUNTIME TEST...
 # The tests that follow the word --preloaded need the preload library, and those after --ranks NCCL too.
 set -eu
 
 most_megabytes=40
 here=$(dirname "$0")
-dest=$1 build=$2 prefix=$3 bindir=$4 libdir=$5 probe=$6 counting_runtime=$7 bench=$8
-shift 8
+dest=$1 build=$2 prefix=$3 bindir=$4 libdir=$5 probe=$6 counting_runtime=$7
+shift 7
 
 die() {
     echo "$0: $*" >&2
@@ -21,7 +21,7 @@ meson install -C "$build" --no-rebuild --quiet --destdir "$stage/root"
 kit=$stage/root$prefix
 
 mkdir -p "$kit/measure" "$kit/tests/preloaded" "$kit/tests/ranks"
-cp "$probe" "$counting_runtime" "$bench" "$kit/measure"
+cp "$probe" "$counting_runtime" "$kit/measure"
 tests=$kit/tests
 for program; do
     case $program in

@@ -6,7 +6,7 @@ usage() {
     cat <<END
 Usage: $0 [--softgpu] [device|probes|tests|drill|bench|nccl|pytorch|transformers]...
 Runs the named stages, or all but the last three, in under 8 minutes. Those take up to 8 each.
-Writes gpu-kit-report.txt to the folder \$OUT, or else to the current one.
+Writes gpu-kit-report.txt and gpu-kit-bench.json to the folder \$OUT, or else to the current one.
 --softgpu rehearses, scaled down, with no GPU.
 END
 }
@@ -80,13 +80,6 @@ preloaded() {
     name=$1 seconds=$2
     shift 2
     part "$name" "$seconds" "$ckptctl" run --restarts 0 --store "$stores/store" -- "$@"
-}
-
-# Usage: bench SECONDS NAME [OPERAND]
-bench() {
-    seconds=$1
-    shift
-    preloaded "bench $1" "$seconds" "$kit/measure/concordia-bench" ${small:+"$small"} "$@"
 }
 
 # Usage: card NAME. Clocks and throttling, to judge the figures by.
@@ -254,14 +247,12 @@ stage_transformers() {
 
 stage_bench() {
     stage_ends_at 465
-    bench 20 tasks
-    bench 40 commit
-    bench 20 traced
-    bench 10 launch
-    bench 20 replay
-    bench 30 restore
-    bench 30 gemm
-    bench 150 decode "$engine"
+    set -- "$ckptctl" bench --json ${softgpu:+"$softgpu" --quick}
+    for name in decode delta growth tasks swap restore instrumented launch replay commit gemm; do
+        set -- "$@" --only $name
+    done
+    # shellcheck disable=SC2016 # for the inner shell
+    part "ckptctl bench" 400 sh -c 'exec "$@" >"$0"' "${OUT:-.}/gpu-kit-bench.json" "$@"
     card "the card afterwards"
 }
 

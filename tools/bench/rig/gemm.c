@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "tools/bench/rig/figures.h"
+#include "tools/bench/figures/samples.h"
 #include "tools/bench/rig/gpu.h"
 #include "tools/bench/rig/program.h"
 

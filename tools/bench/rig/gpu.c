@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "jit/compile.h"
+#include "tools/bench/figures/row.h"
 #include "tools/bench/rig/program.h"
 
 #define AWAIT_LIMIT (30 * NS_PER_S)
@@ -45,6 +46,7 @@ void gpu_identify(void)
     CU(cuInit(0));
     CU(cuDeviceGet(&gpu.device, 0));
     CU(cuDeviceGetName(gpu.name, sizeof gpu.name, gpu.device));
+    gpu.is_softgpu = device_is_softgpu(gpu.name);
     gpu.sm_count = (unsigned)gpu_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     gpu.capability = 10 * gpu_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                      gpu_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

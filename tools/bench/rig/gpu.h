@@ -22,6 +22,7 @@
 struct gpu {
     CUdevice device;
     char name[128];
+    bool is_softgpu;
     unsigned sm_count;
     int capability; /* such as 90 */
     CUcontext context;
@@ -33,7 +34,7 @@ struct gpu {
 
 extern struct gpu gpu;
 
-/* Fills in device, name, sm_count and capability, and creates no context. */
+/* Fills in all from device to capability, and creates no context. */
 void gpu_identify(void);
 
 /* Fills in the rest. `source` holds the kernels, and includes "rig.cuh". */

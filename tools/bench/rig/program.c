@@ -3,16 +3,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/util.h"
+#include "tools/bench/figures/row.h"
 
 #define EXIT_USAGE 2
 
 static bool small_scale;
-static const char *operand;
+static char **operands;
+static int operand_count;
 
-const char *program_operand(void)
+const char *program_operand(int index)
 {
-    return operand;
+    if (index >= operand_count)
+        give_up("an operand is missing; see --help");
+    return operands[index];
 }
 
 uint64_t scaled(uint64_t full, uint64_t small)
@@ -20,9 +25,24 @@ uint64_t scaled(uint64_t full, uint64_t small)
     return small_scale ? small : full;
 }
 
+struct rounds rounds_within(uint64_t least, uint64_t most, double seconds)
+{
+    return (struct rounds){.least = scaled(least, 1),
+                           .most = scaled(most, 1),
+                           .deadline = clock_now() + (uint64_t)(seconds * (double)NS_PER_S)};
+}
+
+bool rounds_go_on(struct rounds *rounds)
+{
+    bool go_on = rounds->done < rounds->least ||
+                 (rounds->done < rounds->most && clock_now() < rounds->deadline);
+    rounds->done += go_on;
+    return go_on;
+}
+
 static void print_line(const char *label, const char *format, va_list arguments)
 {
-    printf("%s: ", label);
+    fputs(label, stdout);
     vprintf(format, arguments);
     putchar('\n');
 }
@@ -31,7 +51,7 @@ void give_up(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line("FAILED", format, arguments);
+    print_line(LINE_FAILED, format, arguments);
     va_end(arguments);
     /* Exit handlers could wait for a stream that will never move again. */
     _Exit(EXIT_FAILURE);
@@ -41,7 +61,7 @@ void skip(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line("SKIP", format, arguments);
+    print_line(LINE_SKIP, format, arguments);
     va_end(arguments);
 }
 
@@ -49,9 +69,9 @@ static void print_usage(FILE *to, const char *program, const struct part *parts,
 {
     fprintf(to, "Usage: %s [--small] PART\n\n", program);
     for (const struct part *part = parts; part < parts + count; part++)
-        fprintf(to, "  %-10s %-7s %s\n", part->name, part->operand ? part->operand : "",
-                part->summary);
-    fprintf(to, "\n--small scales everything down, for softgpu.\n");
+        fprintf(to, "  %-12s %-7s %s\n", part->name, part->operands ? part->operands : "",
+                part->summary ? part->summary : "");
+    fprintf(to, "\n--small scales everything down.\n");
 }
 
 int program_run(int argc, char **argv, const struct part *parts, size_t count)
@@ -65,9 +85,10 @@ int program_run(int argc, char **argv, const struct part *parts, size_t count)
     small_scale = argc > 1 && strcmp(argv[1], "--small") == 0;
     int at = small_scale ? 2 : 1;
     for (const struct part *part = parts; part < parts + count; part++) {
-        if (argc != at + (part->operand ? 2 : 1) || strcmp(argv[at], part->name) != 0)
+        if (argc <= at || strcmp(argv[at], part->name) != 0)
             continue;
-        operand = argv[at + 1];
+        operands = argv + at + 1;
+        operand_count = argc - at - 1;
         part->run();
         return EXIT_SUCCESS;
     }

@@ -5,6 +5,7 @@
 #ifndef RIG_PROGRAM_H
 #define RIG_PROGRAM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,18 +13,27 @@
 
 struct part {
     const char *name;
-    const char *operand; /* what follows the name on the command line, or NULL */
+    const char *operands; /* what must follow the name on the command line, or NULL */
     void (*run)(void);
     const char *summary;
 };
 
-/* The whole of main(). Usage: PROGRAM [--small] PART [OPERAND] */
+/* The whole of main(). Usage: PROGRAM [--small] PART [OPERAND...] */
 int program_run(int argc, char **argv, const struct part *parts, size_t count);
 
-const char *program_operand(void);
+const char *program_operand(int index);
 
-/* A size or count for a GPU, or under --small the one for softgpu. */
+/* A size or count, or under --small the one that only shows that it works. */
 uint64_t scaled(uint64_t full, uint64_t small);
+
+/* For rounds that begin until there have been `most`, or `least` and the time is up. */
+struct rounds {
+    uint64_t done, least, most, deadline;
+};
+
+/* Under --small there is one. */
+struct rounds rounds_within(uint64_t least, uint64_t most, double seconds);
+bool rounds_go_on(struct rounds *rounds);
 
 _Noreturn void give_up(const char *format, ...) PRINTF_LIKE(1, 2);
 

@@ -20,6 +20,10 @@ static const struct {
     [PART_SOFTGPU] = {"softgpu", "libcuda.so.1", "../softgpu", BINDIR_TO_PRIVATE_DIR "/softgpu"},
     [PART_ENGINE] = {"the example engine", "concordia-llm", "../../examples/llm",
                      BINDIR_TO_PRIVATE_DIR},
+    [PART_BENCH_DEVICE] = {"the device's benchmarks", "concordia-bench-device", "../bench",
+                           BINDIR_TO_PRIVATE_DIR},
+    [PART_BENCH_STORE] = {"the store's benchmarks", "concordia-bench-store", "../bench",
+                          BINDIR_TO_PRIVATE_DIR},
 };
 
 static bool ends_with(const char *text, const char *end)

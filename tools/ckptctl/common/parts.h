@@ -8,7 +8,9 @@ enum part {
     PART_PRELOAD,
     PART_LLAMA_ADAPTER,
     PART_SOFTGPU,
-    PART_ENGINE
+    PART_ENGINE,
+    PART_BENCH_DEVICE,
+    PART_BENCH_STORE
 };
 
 int part_find(enum part part, char path[PATH_MAX]);

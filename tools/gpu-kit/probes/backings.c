@@ -9,11 +9,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "tools/bench/rig/figures.h"
 #include "tools/bench/rig/gpu.h"
 #include "tools/bench/rig/program.h"
 #include "tools/gpu-kit/probes/files.h"
 #include "tools/gpu-kit/probes/probes.h"
+#include "tools/gpu-kit/probes/table.h"
 
 #define BYTES scaled(32 * MIB, 2 * MIB) /* fits a container's usual /dev/shm */
 #define NO_FILE (-1)
@@ -89,7 +89,7 @@ void probe_backings(void)
     try_file("memfd", MAP_SHARED, NULL);
     try_file("a file in /dev/shm", MAP_SHARED, "/dev/shm");
 
-    const char *folder = program_operand();
+    const char *folder = program_operand(0);
     struct statfs system;
     if (statfs(folder, &system) != 0)
         give_up("cannot use %s: %m", folder);

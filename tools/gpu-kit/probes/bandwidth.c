@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "tools/bench/rig/figures.h"
 #include "tools/bench/rig/gpu.h"
 #include "tools/bench/rig/program.h"
 #include "tools/gpu-kit/probes/probes.h"
+#include "tools/gpu-kit/probes/table.h"
 
 #define BYTES scaled(256 * MIB, 256 * KIB) /* several times the L2 cache */
 #define VECTOR_BYTES 16

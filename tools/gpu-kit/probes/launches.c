@@ -111,7 +111,7 @@ static void launch_our_own(void)
 
 void probe_launches(void)
 {
-    void *runtime = dlopen(program_operand(), RTLD_NOW);
+    void *runtime = dlopen(program_operand(0), RTLD_NOW);
     calls_seen = runtime ? dlsym(runtime, "counted_calls") : NULL;
     if (!calls_seen)
         give_up("%s", dlerror());

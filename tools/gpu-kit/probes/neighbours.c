@@ -2,11 +2,11 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "tools/bench/rig/figures.h"
 #include "tools/bench/rig/gemm.h"
 #include "tools/bench/rig/program.h"
 #include "tools/gpu-kit/probes/probes.h"
 #include "tools/gpu-kit/probes/spinner.h"
+#include "tools/gpu-kit/probes/table.h"
 
 #define WAVE (2 * NS_PER_MS)
 #define GEMM_ROUNDS scaled(5, 1)

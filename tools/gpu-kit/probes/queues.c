@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "tools/bench/rig/figures.h"
 #include "tools/bench/rig/program.h"
 #include "tools/gpu-kit/probes/probes.h"
 #include "tools/gpu-kit/probes/server.h"
+#include "tools/gpu-kit/probes/table.h"
 
 #define STREAMS ((unsigned)scaled(GATES_MAX, 16))
 #define ROUNDS scaled(10, 1)

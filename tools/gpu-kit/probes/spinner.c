@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "tools/bench/rig/figures.h"
 #include "tools/bench/rig/program.h"
+#include "tools/gpu-kit/probes/table.h"
 
 #define TRIAL_THREADS scaled(256, 32)
 
