@@ -111,6 +111,19 @@ void operates(struct nccl_call *call, ncclComm_t comm, cudaStream_t stream, enum
     communicators_unlock();
 }
 
+static void conclude_work(struct nccl_call *call, ncclResult_t result)
+{
+    (void)call;
+    if (!group_is_open())
+        communicators_leave(result);
+}
+
+void works_on(struct nccl_call *call, ncclComm_t comm)
+{
+    call->conclude = conclude_work;
+    communicator_enter(comm, call->code);
+}
+
 static void conclude_start(struct nccl_call *call, ncclResult_t result)
 {
     (void)call;

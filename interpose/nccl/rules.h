@@ -49,6 +49,10 @@ void births_settle(ncclComm_t parent, ncclResult_t result);
 /* ---- operations.c ---- */
 
 void operates(struct nccl_call *call, ncclComm_t comm, cudaStream_t stream, enum waits waits);
+
+/* For another call that may go on in the background, during which NCCL must not be asked. */
+void works_on(struct nccl_call *call, ncclComm_t comm);
+
 void opens_group(struct nccl_call *call);
 void closes_group(struct nccl_call *call);
 void discards_group(struct nccl_call *call);

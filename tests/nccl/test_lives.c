@@ -190,6 +190,24 @@ START_TEST(the_count_catches_up_after_more_operations_than_there_are_marks)
 }
 END_TEST
 
+START_TEST(nothing_is_asked_during_other_work_in_the_background)
+{
+    bool is_grouped = _i == 3;
+    mock_stop_blocking();
+    ncclComm_t comm = join('a', 0, 2);
+    settle(comm, broadcast(comm));
+    if (is_grouped)
+        NCCL(ncclGroupStart());
+    ncclResult_t state = _i == 0   ? ncclCommSuspend(comm, 0)
+                         : _i == 1 ? ncclCommResume(comm)
+                                   : ncclCommWindowRegister(comm, NULL, 0, NULL, 0);
+    settle(comm, is_grouped ? ncclGroupEnd() : state);
+    ck_assert_uint_eq(mock_questions(), 0);
+    expect_counts(1, 1);
+    ck_assert_uint_eq(mock_questions(), 1);
+}
+END_TEST
+
 START_TEST(nothing_is_asked_of_a_communicator_that_is_ending)
 {
     ncclComm_t comm = join('a', 0, 2);
@@ -233,6 +251,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_what_is_queued_is_counted);
     tcase_add_test(tests, an_operation_in_progress_is_not_complete_before_it_is_queued);
     tcase_add_test(tests, the_count_catches_up_after_more_operations_than_there_are_marks);
+    tcase_add_loop_test(tests, nothing_is_asked_during_other_work_in_the_background, 0, 4);
     tcase_add_loop_test(tests, nothing_is_asked_of_a_communicator_that_is_ending, 0, 4);
     tcase_add_test(tests, operations_are_followed_in_another_context_and_after_the_first_has_ended);
     tcase_add_test(test_case(suite, "early"),

@@ -145,6 +145,24 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
     return ncclCommDestroy(comm);
 }
 
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes,
+                                    ncclWindow_t *window, int flags)
+{
+    (void)buffer, (void)bytes, (void)window, (void)flags;
+    return run(comm);
+}
+
+ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags)
+{
+    (void)flags;
+    return run(comm);
+}
+
+ncclResult_t ncclCommResume(ncclComm_t comm)
+{
+    return run(comm);
+}
+
 ncclResult_t ncclGroupStart(void)
 {
     depth++;
