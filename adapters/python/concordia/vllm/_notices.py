@@ -3,6 +3,8 @@
 import os
 import sys
 
+_YES = "1", "true", "yes", "on"  # as the runtime reads it
+
 
 class StrictError(RuntimeError):
     """Ends the server."""
@@ -21,6 +23,6 @@ class Notices:
         self.say_unprotected("stop", f"vLLM runs unprotected: {reason}")
 
     def say_unprotected(self, kind: str, text: str) -> None:
-        if os.environ.get("CONCORDIA_STRICT") == "1":
+        if os.environ.get("CONCORDIA_STRICT", "").lower() in _YES:
             raise StrictError(f"{text}, and CONCORDIA_STRICT is set")
         self.say(kind, text)
