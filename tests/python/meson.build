@@ -8,7 +8,7 @@ pytest_settings = {
 }
 
 foreach name : ['store', 'views', 'arrays', 'digests', 'library', 'device', 'client', 'groups',
-                'standby', 'launchers']
+                'standby', 'launchers', 'names']
   test('python ' + name, pytest,
     args: [meson.project_build_root(), 'tests/python/test_@0@.py'.format(name), '-m', 'not long'],
     kwargs: pytest_settings, suite: 'python', timeout: 600)
