@@ -163,19 +163,19 @@ static void launch_layer(const struct model *m, int index, int rows, int table_s
             &config->intermediate);
 }
 
-/* Entries of `generated`. */
-struct span {
+/* A run of `generated`. */
+struct entries {
     int first, count;
 };
 
-static struct span sampled_span(const struct batch *batch)
+static struct entries sampled_entries(const struct batch *batch)
 {
     int first = INT_MAX, end = 0;
     for (int i = 0; i < batch->sample_count; i++) {
         first = MIN(first, batch->samples[i].entry);
         end = MAX(end, batch->samples[i].entry + 1);
     }
-    return (struct span){first, MAX(0, end - first)};
+    return (struct entries){first, MAX(0, end - first)};
 }
 
 static void launch_sampling(const struct model *m, const struct batch *batch,
@@ -189,9 +189,9 @@ static void launch_sampling(const struct model *m, const struct batch *batch,
         LAUNCH(m->gpu, m->kernels.pick, samples, 1, m->row_threads, &m->generated, &m->logits,
                &m->batch);
     }
-    struct span span = sampled_span(batch);
-    pipeline_spread_from_last(&m->pipeline, m->generated + sizeof(int) * span.first,
-                              sizeof(int) * span.count);
+    struct entries entries = sampled_entries(batch);
+    pipeline_spread_from_last(&m->pipeline, m->generated + sizeof(int) * entries.first,
+                              sizeof(int) * entries.count);
 }
 
 void model_launch(struct model *model, const struct scheduler *scheduler, const struct batch *batch,
@@ -216,13 +216,13 @@ void model_launch(struct model *model, const struct scheduler *scheduler, const 
 
 void model_fetch_tokens(struct model *model, struct scheduler *scheduler, const struct batch *batch)
 {
-    struct span all = {0, scheduler->token_limit * scheduler->request_count};
-    struct span span = batch ? sampled_span(batch) : all;
-    if (span.count > 0)
-        CHECK(cuMemcpyDtoHAsync(model->download + span.first,
-                                model->generated + sizeof(int) * span.first,
-                                sizeof(int) * span.count, model->gpu->stream));
+    struct entries all = {0, scheduler->token_limit * scheduler->request_count};
+    struct entries entries = batch ? sampled_entries(batch) : all;
+    if (entries.count > 0)
+        CHECK(cuMemcpyDtoHAsync(model->download + entries.first,
+                                model->generated + sizeof(int) * entries.first,
+                                sizeof(int) * entries.count, model->gpu->stream));
     CHECK(cuStreamSynchronize(model->gpu->stream));
-    for (int i = span.first; i < span.first + span.count; i++)
+    for (int i = entries.first; i < entries.first + entries.count; i++)
         scheduler->generated[i] = model->download[i];
 }

@@ -113,6 +113,9 @@ START_TEST(the_device_says_what_it_is)
     FAILS(cuDeviceGet(&value, 1), INVALID_DEVICE);
     OK(cuGetErrorName(CUDA_ERROR_NOT_READY, &error));
     ck_assert_str_eq(error, "CUDA_ERROR_NOT_READY");
+    OK(cuGetErrorName(CUDA_ERROR_MAP_FAILED, &error));
+    OK(cuGetErrorName(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, &error));
+    OK(cuGetErrorName(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, &error));
     FAILS(cuGetErrorString((CUresult)998, &error), INVALID_VALUE);
 }
 END_TEST

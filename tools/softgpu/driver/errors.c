@@ -18,8 +18,10 @@ static const struct error {
     ERROR(INVALID_DEVICE, "there is no such device"),
     ERROR(INVALID_IMAGE, "the image is not valid"),
     ERROR(INVALID_CONTEXT, "the context is not valid, or none is current"),
+    ERROR(MAP_FAILED, "the memory cannot be shared or mapped"),
     ERROR(NO_BINARY_FOR_GPU, "the image has no code for this device"),
     ERROR(UNSUPPORTED_LIMIT, "there is no such limit"),
+    ERROR(PEER_ACCESS_UNSUPPORTED, "a device is not its own peer"),
     ERROR(INVALID_PTX, "the PTX cannot be translated"),
     ERROR(JIT_COMPILER_NOT_FOUND, "the host's C compiler failed"),
     ERROR(FILE_NOT_FOUND, "the file cannot be read"),
@@ -49,6 +51,7 @@ static const struct error {
     ERROR(STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capture"),
     ERROR(CAPTURED_EVENT, "the event was last recorded in a capture"),
     ERROR(STREAM_CAPTURE_WRONG_THREAD, "the capture began in another thread"),
+    ERROR(GRAPH_EXEC_UPDATE_FAILURE, "the executable graph cannot be changed in that way"),
     ERROR(UNKNOWN, "unknown error"),
 };
 

@@ -12,7 +12,7 @@
 #define REGISTER_UNIT 8
 #define THREAD_UNIT (4 * WARP_LANES)
 
-struct span {
+struct lifetime {
     unsigned first, last, words; /* statements count from 1 */
 };
 
@@ -22,18 +22,18 @@ struct census {
     unsigned *peaks;
 };
 
-static void mention(struct span *spans, const struct ptx_statement *statement, unsigned position,
-                    const struct ptx_operand *operand)
+static void mention(struct lifetime *lifetimes, const struct ptx_statement *statement,
+                    unsigned position, const struct ptx_operand *operand)
 {
     unsigned id;
     const struct ptx_variable *variable =
         operand->name ? ptx_find_variable(statement->scope, operand->name, &id) : NULL;
 
     if (variable && variable->space == PTX_REGISTER && variable->type->class != PTX_PREDICATE)
-        spans[id] = (struct span){spans[id].first ? spans[id].first : position, position,
-                                  (unsigned)divide_up(variable->bytes, 4)};
+        lifetimes[id] = (struct lifetime){lifetimes[id].first ? lifetimes[id].first : position,
+                                          position, (unsigned)divide_up(variable->bytes, 4)};
     for (const struct ptx_operand *item = operand->items; item; item = item->next)
-        mention(spans, statement, position, item);
+        mention(lifetimes, statement, position, item);
 }
 
 static unsigned peak_of(struct census *census, const struct ptx_function *function);
@@ -54,21 +54,21 @@ static unsigned callee_peak(struct census *census, const struct ptx_statement *s
 /* For each statement, how many more words are held there than at the one before. */
 static int *changes_of(const struct ptx_function *function)
 {
-    struct span *spans = allocate((function->register_count + 1) * sizeof *spans);
+    struct lifetime *lifetimes = allocate((function->register_count + 1) * sizeof *lifetimes);
     unsigned position = 0;
 
     for (const struct ptx_statement *at = function->body; at; at = at->next) {
         position++;
         for (unsigned i = 0; i < at->operand_count; i++)
-            mention(spans, at, position, at->operands[i]);
+            mention(lifetimes, at, position, at->operands[i]);
     }
 
     int *changes = allocate((position + 1) * sizeof *changes);
     for (unsigned id = 0; id < function->register_count; id++) {
-        changes[spans[id].first] += (int)spans[id].words;
-        changes[spans[id].last] -= (int)spans[id].words;
+        changes[lifetimes[id].first] += (int)lifetimes[id].words;
+        changes[lifetimes[id].last] -= (int)lifetimes[id].words;
     }
-    free(spans);
+    free(lifetimes);
     return changes;
 }
 
