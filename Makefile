@@ -23,7 +23,7 @@ test: all
 	@tools/fetch/llama.sh
 	@tools/fetch/seaweedfs.sh
 	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2 \
-		abidiff=abigail-tools
+		abidiff=abigail-tools mandoc=mandoc /usr/share/bash-completion/bash_completion=bash-completion
 	@tools/run-tests.sh build
 
 test-wheel: all

@@ -26,7 +26,7 @@ lint() {
 }
 
 lint clang-format '\.(c|h|cu|cuh)$' "$clang_format" --dry-run --Werror
-lint shellcheck '\.sh$|^\./\.ci/run$' shellcheck --external-sources
+lint shellcheck '\.(ba)?sh$|^\./\.ci/run$' shellcheck --external-sources
 lint ruff '\.py$' "$venv/bin/ruff" check --quiet --no-cache
 lint 'ruff format' '^\./adapters/.*\.py$' "$venv/bin/ruff" format --check --quiet --no-cache
 lint mypy '^\./adapters/python/concordia/.*\.py$' "$venv/bin/mypy" --no-error-summary

@@ -9,7 +9,7 @@ edit() {
     sed -E "$1" include/concordia.h >"$scratch/concordia.h"
     sed -E "${2-}" api/concordia.map >"$scratch/map"
     sed -n 's/^ *\(concordia_.*\);$/void \1(void) {}/p' "$scratch/map" |
-        cc -x c - -shared -Wl,-soname,"$soname",--version-script="$scratch/map" -o "$scratch/library"
+        cc -x c - -shared "-Wl,-soname,$soname,--version-script=$scratch/map" -o "$scratch/library"
 }
 
 interface() {

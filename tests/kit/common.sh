@@ -27,3 +27,8 @@ expect() {
         }
     done
 }
+
+# Usage: ckptctl_commands CKPTCTL
+ckptctl_commands() {
+    "$1" --help | awk '/^Commands:/, !NF { if (NF > 1) print $1 }' | grep . || fail "no commands"
+}

@@ -2,7 +2,7 @@ top_folder = meson.project_source_root()
 layout = [meson.project_build_root(), get_option('prefix'), get_option('bindir'),
   get_option('libdir')]
 installed = [ckptctl_exe, concordia_lib, preload_lib, softgpu_lib, softgpu_nccl_lib, llm_exe,
-  bench_exes]
+  bench_exes, llama_adapter_lib, man_page]
 sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
 
 # Here rather than in tools/gpu-kit, because the kit carries the device tests.
@@ -22,4 +22,9 @@ foreach name, arguments : {
 }
   test(name, find_program(name + '.sh'), args: arguments, depends: installed, workdir: top_folder,
     env: test_env, suite: 'kit', timeout: 1500)
+endforeach
+
+foreach name, arguments : {'man-page': [ckptctl_exe, man_page], 'completion': [ckptctl_exe]}
+  test(name, find_program(name + '.sh'), args: arguments, workdir: top_folder, suite: 'kit',
+    timeout: 300)
 endforeach

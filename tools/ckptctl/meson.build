@@ -11,3 +11,5 @@ ckptctl_exe = executable('ckptctl',
   'servers/servers.c', 'servers/vllm.c',
   command_sources, ckptctl_common_sources, drill_sources, supervision_sources, scan_sources,
   dependencies: [runtime_dep, replica_dep, figures_dep, jansson_dep], install: true)
+
+subdir('help')
