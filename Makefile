@@ -4,16 +4,25 @@
 MODEL = build/models/SmolLM2-135M-Instruct
 FUZZ_SECONDS = 60
 SOAK_ROUNDS = 20
+PREFIX = /usr/local
+GLIBC = 2.34
 
-.PHONY: all demo test test-wheel test-model test-vllm test-dax
+.PHONY: all demo install tarball test test-install test-tarball test-wheel test-model test-vllm test-dax
 .PHONY: drill lint sanitize tsan soak fuzz corpus gpu-kit abi-baseline clean
 .NOTPARALLEL:
 
 all:
 	@tools/build.sh build
 
-demo: all
+demo:
+	@NINJA_TARGET=product tools/build.sh build
 	@tools/demo.sh build
+
+install:
+	@tools/package/install.sh build/install "$(PREFIX)"
+
+tarball:
+	@tools/package/tarball.sh build/tarball $(GLIBC)
 
 test: all
 	@tools/fetch/nvdisasm.sh
@@ -25,6 +34,12 @@ test: all
 	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2 \
 		abidiff=abigail-tools mandoc=mandoc /usr/share/bash-completion/bash_completion=bash-completion
 	@tools/run-tests.sh build
+
+test-install: all
+	@tests/install/sources.sh build
+
+test-tarball: tarball
+	@tests/install/bare-root.sh build/tarball/concordia-*.tar.gz
 
 test-wheel: all
 	@tools/fetch/stacks.sh

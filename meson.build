@@ -8,6 +8,7 @@ cc = meson.get_compiler('c')
 fs = import('fs')
 
 for_wheel = get_option('wheel')
+portable = for_wheel or get_option('portable')
 if for_wheel
   python = import('python').find_installation(pure: false)
 endif
@@ -28,8 +29,7 @@ private_dir = get_option('libdir') / 'concordia'
 threads_dep = dependency('threads')
 dl_dep = cc.find_library('dl', required: false)
 m_dep = cc.find_library('m', required: false)
-# Slim images lack Jansson, and a wheel cannot ask for a system's package.
-jansson_dep = dependency('jansson', static: for_wheel)
+jansson_dep = dependency('jansson', static: portable)
 # xxHash is compiled in, so that the runtime needs nothing but libc.
 xxhash_dep = dependency('libxxhash', version: '>= 0.8').partial_dependency(
   compile_args: true, includes: true)
@@ -50,9 +50,10 @@ endif
 cuda_dep = declare_dependency(
   compile_args: cuda_root == '/usr' ? [] : ['-isystem', cuda_root / 'include'])
 
-# NVRTC is also looked for there at run time, and pip's folder is one that anybody could make again.
-if for_wheel
-  cuda_root = '/usr/local/cuda'
+# On another machine, the build's toolkit may be a folder that anybody could make.
+runtime_cuda_root = get_option('runtime_toolkit')
+if runtime_cuda_root == ''
+  runtime_cuda_root = portable ? '/usr/local/cuda' : cuda_root
 endif
 
 # embed.process('a/b.cu') defines `const char embedded_b_cu[]`, the file's text.
@@ -60,6 +61,10 @@ embed = generator(find_program('tools/generate/embed.sh'),
   output: '@PLAINNAME@.c', arguments: ['@INPUT@', '@OUTPUT@'])
 
 install_headers('include/concordia.h')
+doc_dir = get_option('datadir') / 'doc/concordia'
+install_data('README.md', 'LICENSE', 'NOTICE', install_dir: doc_dir, install_tag: 'doc')
+install_subdir('docs', install_dir: doc_dir, install_tag: 'doc')
+install_data('examples/first.c', install_dir: doc_dir / 'examples', install_tag: 'doc')
 
 subdir('base')
 subdir('store')
@@ -85,7 +90,9 @@ concordia_lib = shared_library('concordia',
   version: meson.project_version(), soversion: 0, install: true)
 concordia_dep = declare_dependency(link_with: concordia_lib, include_directories: public_inc)
 
-import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', '-lconcordia'],
+# The run path spares those who install elsewhere both ldconfig and LD_LIBRARY_PATH.
+run_path = get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']
+import('pkgconfig').generate(name: 'concordia', libraries: ['-L${libdir}', run_path, '-lconcordia'],
   description: 'Fault-tolerant runtime for LLM inference')
 
 subdir('tools/softgpu')
@@ -93,7 +100,9 @@ subdir('examples')
 subdir('tools/bench')
 subdir('tools/ckptctl')
 subdir('adapters')
-if not for_wheel
+alias_target('product', runtime_parts)
+
+if not get_option('tests').disabled()
   subdir('tools/corpus')
   subdir('tools/gpu-kit')
   subdir('tests')

@@ -1,6 +1,6 @@
 build_config = configuration_data()
 build_config.set_quoted('CONCORDIA_VERSION', meson.project_version())
-build_config.set_quoted('BUILD_CUDA_ROOT', cuda_root)
+build_config.set_quoted('BUILD_CUDA_ROOT', runtime_cuda_root)
 configure_file(output: 'build_config.h', configuration: build_config)
 
 base_deps = [threads_dep, dl_dep, xxhash_dep, cuda_dep]

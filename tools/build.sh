@@ -15,12 +15,13 @@ need_packages cc=gcc h:stdio.h=libc6-dev meson=meson ninja=ninja-build pkg-confi
     /etc/ssl/certs/ca-certificates.crt=ca-certificates
 tools/fetch/cuda.sh
 
-# A toolkit may have come or gone since the folder was configured.
+# A toolkit may have come or gone since the folder was configured, or a prefix have changed.
 toolkit=$(tools/find-cuda.sh "$PWD/build")
 set -- -Dtests=enabled -Dtoolkit="$toolkit" "$@"
 if [ ! -f "$folder/build.ninja" ]; then
     meson setup "$folder" "$@"
-elif ! grep -qxF "toolkit = $toolkit" "$folder/meson-private/cmd_line.txt"; then
+elif [ "$*" != "$(cat "$folder/options" 2>/dev/null)" ]; then
     meson setup --reconfigure "$folder" "$@"
 fi
+printf '%s\n' "$*" >"$folder/options"
 ninja -C "$folder" "${NINJA_TARGET:-all}"

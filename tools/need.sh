@@ -19,10 +19,13 @@ have() {
     esac >/dev/null 2>&1
 }
 
-apt_get() {
-    set -- env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
+as_root() {
     [ "$(id -u)" = 0 ] || set -- sudo "$@"
-    "$@" >/dev/null
+    "$@"
+}
+
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >/dev/null
 }
 
 # Each argument is THING=PACKAGE: what `have` looks for, and the Debian package that brings it.

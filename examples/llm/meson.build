@@ -1,4 +1,4 @@
-pcre2_dep = dependency('libpcre2-8', required: false, disabler: true)
+pcre2_dep = dependency('libpcre2-8', static: portable, required: false, disabler: true)
 
 llm_deps = [concordia_dep, libcuda_dep, jansson_dep, pcre2_dep, xxhash_dep, dl_dep, m_dep]
 llm_args = ['-DXXH_INLINE_ALL']
@@ -9,7 +9,7 @@ llm_lib = static_library('llm',
   'options.c', 'pipeline.c', 'report.c', 'safetensors.c', 'scheduler.c', 'share.c', 'splitter.c',
   'tokenizer.c', 'util.c', 'weights.c',
   embed.process('batch.h', 'kernels.cu'),
-  c_args: [llm_args, '-DCUDA_ROOT="@0@"'.format(cuda_root)], dependencies: llm_deps)
+  c_args: [llm_args, '-DCUDA_ROOT="@0@"'.format(runtime_cuda_root)], dependencies: llm_deps)
 llm_dep = declare_dependency(link_with: llm_lib, compile_args: llm_args, dependencies: llm_deps)
 
 llm_exe = executable('concordia-llm', 'main.c', dependencies: llm_dep,

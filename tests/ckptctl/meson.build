@@ -21,10 +21,6 @@ foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'd
     depends: ckptctl_parts, env: test_env, suite: 'ckptctl', timeout: 600)
 endforeach
 
-test('moved', find_program('test_moved.sh'),
-  args: [meson.project_build_root(), get_option('prefix') / get_option('bindir')],
-  depends: ckptctl_parts, env: test_env, suite: 'ckptctl', timeout: 600)
-
 test('formats', find_program('test_formats.sh'),
   args: [ckptctl_exe, executable('put', 'put.c', dependencies: concordia_dep)],
   workdir: meson.project_source_root(), suite: 'ckptctl', timeout: 600)

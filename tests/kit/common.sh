@@ -3,7 +3,10 @@
 set -eu
 
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+
+# ckptctl reaches a folder with a space in its path by a link, which it leaves for others to use.
+trap 'find "/dev/shm/concordia-$(id -u)" -lname "$scratch/*" -delete 2>/dev/null || true
+      rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM
 
 fail() {

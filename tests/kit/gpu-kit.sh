@@ -15,9 +15,6 @@ mv "$scratch/kit" "$kit"
 cd "$scratch"
 export LD_LIBRARY_PATH="$scratch/toolkit" ASAN_OPTIONS=verify_asan_link_order=0
 
-# ckptctl reaches a folder with a space in its path by a link, which it leaves for others to use.
-trap 'find "/dev/shm/concordia-$(id -u)" -lname "$scratch/*" -delete; rm -rf "$scratch"' EXIT
-
 # Nothing but the host's own libraries comes from outside the kit.
 # shellcheck source=/dev/null
 . "$kit/about"

@@ -1,8 +1,7 @@
 top_folder = meson.project_source_root()
 layout = [meson.project_build_root(), get_option('prefix'), get_option('bindir'),
   get_option('libdir')]
-installed = [ckptctl_exe, concordia_lib, preload_lib, softgpu_lib, softgpu_nccl_lib, llm_exe,
-  bench_exes, llama_adapter_lib, man_page]
+installed = runtime_parts + [man_page]
 sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
 
 # Here rather than in tools/gpu-kit, because the kit carries the device tests.

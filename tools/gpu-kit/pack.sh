@@ -6,19 +6,16 @@ set -eu
 
 most_megabytes=40
 here=$(dirname "$0")
+# shellcheck source=tools/package/common.sh
+. "$here/../package/common.sh"
 dest=$1 build=$2 prefix=$3 bindir=$4 libdir=$5 probe=$6 counting_runtime=$7
 shift 7
-
-die() {
-    echo "$0: $*" >&2
-    exit 1
-}
 
 [ ! -e "$dest" ] || [ -f "$dest/about" ] || die "$dest exists, and is not a kit"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-meson install -C "$build" --no-rebuild --quiet --destdir "$stage/root"
-kit=$stage/root$prefix
+kit=$stage/kit
+stage_install "$build" "$prefix" "$kit"
 
 mkdir -p "$kit/measure" "$kit/tests/preloaded" "$kit/tests/ranks"
 cp "$probe" "$counting_runtime" "$kit/measure"
@@ -35,23 +32,18 @@ tar -C "$here/../../adapters/python" --exclude=__pycache__ -c concordia | tar -C
 cp "$here/run.sh" "$kit/run"
 cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
 
-# Runs a command on the kit's programs and libraries.
-with_binaries() {
-    find "$kit" -type f \( -perm -u+x -o -name '*.so*' \) ! -name run ! -name '*.sh' -exec "$@" {} +
-}
-
 # The host has its own driver, toolkit and compiler support. glibc cannot be carried at all: it must
 # match the host's loader, and be new enough for the host's driver.
 from_host='^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|nccl|nvrtc|concordia)\.so'
-with_binaries strip --strip-debug
-with_binaries env LD_LIBRARY_PATH="$kit/$libdir" ldd | sed -n 's/^\t\(.*\) => \(.*\)$/\1 \2/p' |
+with_binaries "$kit" strip --strip-debug
+with_binaries "$kit" env LD_LIBRARY_PATH="$kit/$libdir" ldd | sed -n 's/^\t\(.*\) => \(.*\)$/\1 \2/p' |
     sed 's/ (0x[0-9a-f]*)$//' | sort -u | grep -vE "$from_host" |
     while read -r name path; do
         [ -f "$path" ] || die "cannot find $name"
         cp -L "$path" "$kit/$libdir/$name"
     done
 
-glibc=$(with_binaries objdump -p | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1)
+glibc=$(glibc_needed "$kit")
 cat >"$kit/about" <<END
 revision='$(git -C "$here" describe --always --dirty 2>/dev/null || echo unknown)'
 processor='$(uname -m)'

@@ -19,9 +19,9 @@ GENERATE = Path(__file__).with_name("generate.py")
 GLIBC = r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d"
 ALSO_NEEDED = {
     "libconcordia-llama.so": {"libconcordia.so.0"},
-    "libcuda.so.1": {"liblz4.so.1", "libzstd.so.1"},
     "libnccl.so.2": {"libcuda.so.1"},
-    "concordia-llm": {"libconcordia.so.0", "libcuda.so.1", "libpcre2-8.so.0"},
+    "concordia-bench-device": {"libconcordia.so.0", "libcuda.so.1"},
+    "concordia-llm": {"libconcordia.so.0", "libcuda.so.1"},
 }
 
 
@@ -104,11 +104,19 @@ def test_the_wheel_holds_the_whole_package_once(wheel):
         "_native/bin/ckptctl",
         "_native/lib/libconcordia.so.0",
         "_native/lib/libconcordia-preload.so",
+        "_native/lib/concordia/concordia-bench-device",
+        "_native/lib/concordia/concordia-bench-store",
         "_native/lib/concordia/concordia-llm",
         "_native/lib/concordia/libconcordia-llama.so",
         "_native/lib/concordia/softgpu/libcuda.so.1",
         "_native/lib/concordia/softgpu/nccl/libnccl.so.2",
     }
+
+
+def test_the_wheel_has_the_notices_of_what_is_linked_in(wheel):
+    archive = zipfile.ZipFile(wheel)
+    [notice] = (name for name in archive.namelist() if name.endswith("/licenses/NOTICE"))
+    assert archive.read(notice) == (CHECKOUT / "NOTICE").read_bytes()
 
 
 def test_nothing_of_the_build_machine_is_needed(from_wheel):
