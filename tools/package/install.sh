@@ -12,7 +12,8 @@ esac
 as_owner() {
     if mkdir -p "$prefix" 2>/dev/null && [ -w "$prefix" ]; then "$@"; else as_root "$@"; fi
 }
-as_owner true || die "cannot write in $prefix. Try: make install PREFIX=\"\$HOME/.local\""
+as_owner true 2>/dev/null ||
+    die "cannot write in $prefix. Try: make install PREFIX=\"\$HOME/.local\""
 
 # An NVRTC that was fetched goes along, since the checkout may be deleted.
 tools/fetch/cuda.sh
