@@ -11,7 +11,10 @@
  * Every function that returns int returns a concordia_status, and concordia_error() then says what
  * went wrong. CONCORDIA_INVALID changes nothing. Any thread may use a handle, but not across fork;
  * all threads add to the same next epoch, and an acknowledgement by one speaks for all.
- * A struct that starts with struct_size may grow: zero it, and set that field to its sizeof.
+ *
+ * Later releases only add: functions, flags, statuses, and fields at the end of a struct that
+ * starts with struct_size. Zero such a struct, and set that field to its sizeof. A release refuses
+ * a flag that it does not know, and a field that it does not know unless that is zero.
  */
 #ifndef CONCORDIA_H
 #define CONCORDIA_H
@@ -36,7 +39,7 @@ enum concordia_status {
     CONCORDIA_TIMEOUT = 9,      /* not finished yet */
     CONCORDIA_BUSY = 10,        /* too much is in flight */
     CONCORDIA_DEVICE = 11,      /* the driver failed or the GPU faulted */
-    CONCORDIA_UNSUPPORTED = 12, /* no driver, no NVRTC, or a store from a later release */
+    CONCORDIA_UNSUPPORTED = 12, /* no driver, no NVRTC, or a later release's store or field */
     CONCORDIA_EXPIRED = 13      /* the writer has reused the room of the epoch being read */
 };
 

@@ -58,7 +58,8 @@
     X(REPLAYED_CALLS, "replayed_calls", "calls that were checked against the call journal")        \
     X(LAUNCHES_SKIPPED, "launches_skipped", "launches of kernels and graphs that replay left out") \
     X(LAUNCHES_RUN, "launches_run", "those that ran, up to the last commit that can be replayed")  \
-    X(JOURNAL_BYTES, "journal_bytes", "bytes added to the call journal, besides answers")          \
+    X(CALL_JOURNAL_BYTES, "call_journal_bytes",                                                    \
+      "bytes added to the call journal, besides answers")                                          \
     X(ANSWER_BYTES, "answer_bytes", "bytes of read-backs and other answers added to it")           \
     X(RANK, "rank", "its rank in a group")                                                         \
     X(RANKS, "ranks", "the size of that group, or 0")                                              \

@@ -176,7 +176,7 @@ void recording_sealed(struct store *store)
 {
     pthread_mutex_lock(&lock);
     if (!why_ended[0]) {
-        store_count(store, COUNTER_JOURNAL_BYTES, writer.offered - answer_bytes);
+        store_count(store, COUNTER_CALL_JOURNAL_BYTES, writer.offered - answer_bytes);
         store_count(store, COUNTER_ANSWER_BYTES, answer_bytes);
         store_count(store, COUNTER_LAUNCHES_RUN, launches);
         call_writer_sealed(&writer);

@@ -97,7 +97,7 @@ START_TEST(ls_lists_any_retained_epoch_and_keeps_names_plain)
     json_t *objects = field(report_of("ls", STORE, "--epoch", "1"), "objects");
     ck_assert_uint_eq(json_array_size(objects), 2);
     ck_assert(json_is_true(field(json_array_get(objects, 0), "cache")));
-    ck_assert_int_eq(count_field(json_array_get(objects, 1), "size"), 11);
+    ck_assert_int_eq(count_field(json_array_get(objects, 1), "size_bytes"), 11);
     expect_failure(ckptctl("ls", STORE, "--epoch", "4"), 2, "its newest is 3");
     expect_failure(ckptctl("ls", scratch_path("none")), 3, "there is no store");
 }

@@ -86,6 +86,7 @@ static const struct {
     {{CKPTCTL, "kernels"}, "kernels needs the path of a file"},
     {{CKPTCTL, "kernels", "--arch", "hopper", "a"}, "such as sm_90"},
     {{CKPTCTL, "pause"}, "pause needs the path of a store"},
+    {{CKPTCTL, "pause", "--now", "--grace", "5", "a"}, "--now cannot go with --grace"},
     {{CKPTCTL, "drill", "--kills"}, "--kills needs a value"},
     {{CKPTCTL, "drill", "--kills", "0"}, "at least 1"},
     {{CKPTCTL, "drill", "--seed", "9223372036854775808"}, "--seed is"},

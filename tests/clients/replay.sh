@@ -51,7 +51,7 @@ set -- "$python" tests/clients/generate.py "$model" "$prompt"
 case $which in
 tinygrad)
     drill "$@" 80 7
-    jq --exit-status '.undisturbed.counters | .journal_bytes / 80 < 4096' "$scratch/report"
+    jq --exit-status '.undisturbed.counters | .call_journal_bytes / 80 < 4096' "$scratch/report"
 
     crash "$@" 80 7
     "$python" tests/clients/find_weights.py "$model/model.safetensors" "$stores/store"

@@ -10,6 +10,8 @@ foreach name : ['arguments', 'base', 'damage', 'objects', 'ring', 'writers']
   threaded_tests += is_threaded ? program : []
 endforeach
 
+test('header', find_program('header.sh'), workdir: meson.project_source_root(), suite: 'core')
+
 nvdisasm = find_program('nvdisasm', required: false,
   dirs: [meson.project_source_root() / 'build/nvdisasm', cuda_root / 'bin'])
 test('handlers', executable('test_handlers', 'test_handlers.c', dependencies: core_deps),

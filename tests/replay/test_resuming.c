@@ -365,7 +365,7 @@ START_TEST(queries_and_times_are_told_as_they_were)
 {
     ck_assert_int_eq(live(asks_questions, 5), KILLED);
     struct output first = last_output();
-    ck_assert_uint_lt(counted(COUNTER_JOURNAL_BYTES), 2000); /* however often it polled */
+    ck_assert_uint_lt(counted(COUNTER_CALL_JOURNAL_BYTES), 2000); /* however often it polled */
     ck_assert_int_eq(live(asks_questions, 5), KILLED);
     expect_output(first);
     ck_assert_int_eq(live(asks_questions, TO_THE_END), 0);

@@ -271,7 +271,7 @@ static const struct {
     {"nvrtc", check_nvrtc},
     {"room", check_room},
     {"registration", check_registration},
-    {"locked-memory", check_locked_memory},
+    {"locked_memory", check_locked_memory},
     {"preload", check_preload},
     {"readers", check_readers},
     {"io_uring", check_disks},

@@ -14,7 +14,7 @@ static json_t *listing_json(struct store *store, const struct store_listing *lis
     json_t *objects = json_array();
     for (const struct store_listing *object = listing; object < listing + count; object++)
         json_array_append_new(objects, json_pack("{so so so sb}", "name", json_text(object->name),
-                                                 "size", json_count(object->facts.size),
+                                                 "size_bytes", json_count(object->facts.size),
                                                  "live_bytes", json_count(object->facts.live_bytes),
                                                  "cache", object->facts.is_cache));
     struct concordia_point point = store_sealed(store);

@@ -8,7 +8,7 @@
 #include "tools/ckptctl/common/output.h"
 
 static bool as_json, at_once;
-static uint64_t grace_ns = NS_PER_S, timeout_ns = 60 * NS_PER_S;
+static uint64_t grace_ns, timeout_ns = 60 * NS_PER_S;
 
 static int report(const char *path, enum pause_state state)
 {
@@ -28,13 +28,17 @@ static int report(const char *path, enum pause_state state)
 static int ask(const char *path, bool paused)
 {
     enum pause_state state;
-    uint32_t grace_ms = at_once ? 0 : (uint32_t)min_u64(grace_ns / NS_PER_MS, UINT32_MAX);
+    uint32_t grace_ms = (uint32_t)min_u64(grace_ns / NS_PER_MS, UINT32_MAX);
     int status = store_ask_for_pause(path, paused, grace_ms, clock_now() + timeout_ns, &state);
     return exit_code(status ? status : report(path, state));
 }
 
 static int pause_writer(char **operands)
 {
+    if (at_once && grace_ns)
+        return usage_error(&pause_command, "--now cannot go with --grace");
+    if (!at_once && !grace_ns)
+        grace_ns = NS_PER_S;
     return ask(operands[0], true);
 }
 

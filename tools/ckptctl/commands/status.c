@@ -108,7 +108,7 @@ static json_t *status_json(const char *path, const struct store_summary *store,
                   "generation", json_count(activity->generation), "state",
                   json_text(activity->writer_alive ? pause_name(activity->pause) : NULL));
     json_t *report = json_object();
-    json_object_set_new(report, "path", json_text(path));
+    json_object_set_new(report, "store", json_text(path));
     json_object_set_new(report, "identity", json_text(store->identity));
     json_object_set_new(report, "format_version", json_count(store->format_version));
     json_object_set_new(report, "writer", writer);
