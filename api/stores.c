@@ -31,7 +31,7 @@ static int check_options(const struct concordia_options *options)
                           : CONCORDIA_OK;
 }
 
-static int open_at(concordia_store *store, const struct location *location)
+static int open_at(concordia_store *store, const struct store_location *location)
 {
     struct checkpoint *checkpoint = &store->checkpoint;
     store->standby = store->may_write ? standby_open(checkpoint, &location->request) : NULL;
@@ -46,7 +46,7 @@ static int open_at(concordia_store *store, const struct location *location)
 static int open_handle(concordia_store *store, const struct concordia_options *options)
 {
     struct checkpoint *checkpoint = &store->checkpoint;
-    struct location location;
+    struct store_location location;
     int status = checkpoint_locate(checkpoint, options, &location);
     if (store->may_write)
         board_enter(status ? NULL : checkpoint->settings.board);

@@ -27,7 +27,7 @@ uint64_t clock_wall(void)
 
 void clock_sleep(uint64_t duration)
 {
-    struct timespec left = {(time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S)};
+    struct timespec left = clock_timespec(duration);
     while (nanosleep(&left, &left) != 0 && errno == EINTR)
         continue;
 }

@@ -14,8 +14,8 @@ foreach name, flags : hash_paths
     include_directories: project_inc, dependencies: xxhash_dep)
 endforeach
 base_lib = static_library('base',
-  'clock.c', 'driver.c', 'error.c', 'files.c', 'hash.c', 'library.c', 'nvrtc_api.c', 'ranks.c',
-  'settings.c', 'symbols.c', 'table.c', 'team.c', 'text.c', 'thread.c',
+  'clock.c', 'driver.c', 'error.c', 'files.c', 'hash.c', 'library.c', 'nvrtc_api.c', 'ranges.c',
+  'ranks.c', 'settings.c', 'symbols.c', 'table.c', 'team.c', 'text.c', 'thread.c',
   link_whole: hash_variants, include_directories: project_inc, dependencies: base_deps)
 base_dep = declare_dependency(link_with: base_lib, include_directories: project_inc,
   dependencies: base_deps)

@@ -47,7 +47,7 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t 
 {
     if (deadline == NEVER)
         return pthread_cond_wait(condition, mutex) == 0;
-    struct timespec until = {(time_t)(deadline / NS_PER_S), (long)(deadline % NS_PER_S)};
+    struct timespec until = clock_timespec(deadline);
     return pthread_cond_timedwait(condition, mutex, &until) == 0;
 }
 

@@ -4,15 +4,15 @@
 #include "store/inspect.h"
 
 int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_options *options,
-                      struct location *location)
+                      struct store_location *location)
 {
     const struct settings *settings = &checkpoint->settings;
-    *location = (struct location){0};
+    *location = (struct store_location){0};
     int status = settings_read(&checkpoint->settings);
     if (status)
         return status;
     const char *named = options->path ? options->path : settings->store;
-    *location = (struct location){
+    *location = (struct store_location){
         .request = {.mode = options->flags & CONCORDIA_OPEN_READ_ONLY ? STORE_READ
                             : options->flags & CONCORDIA_OPEN_FRESH   ? STORE_WRITE_FRESH
                                                                       : STORE_WRITE,
@@ -33,7 +33,7 @@ int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_opti
     return status;
 }
 
-int checkpoint_open_store(struct checkpoint *checkpoint, const struct location *location)
+int checkpoint_open_store(struct checkpoint *checkpoint, const struct store_location *location)
 {
     struct store_request request = location->request;
     int status = store_open(&request, &checkpoint->store);
@@ -52,7 +52,7 @@ int checkpoint_begin_writing(struct checkpoint *checkpoint)
     return cleaner_start(checkpoint->store);
 }
 
-int checkpoint_start(struct checkpoint *checkpoint, const struct location *location)
+int checkpoint_start(struct checkpoint *checkpoint, const struct store_location *location)
 {
     struct store *store = checkpoint->store;
     /* It holds memory after the program has gone, under a name that nobody chose. */
@@ -65,7 +65,7 @@ int checkpoint_start(struct checkpoint *checkpoint, const struct location *locat
 
 int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_options *options)
 {
-    struct location location;
+    struct store_location location;
     int status = checkpoint_locate(checkpoint, options, &location);
     if (!status)
         status = checkpoint_open_store(checkpoint, &location);

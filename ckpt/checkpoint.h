@@ -32,7 +32,7 @@ struct checkpoint {
 int checkpoint_open(struct checkpoint *checkpoint, const struct concordia_options *options);
 
 /* The same in three steps, for those who have something to do in between. */
-struct location {
+struct store_location {
     struct store_request request;
     char *path;       /* to be freed whatever the outcome */
     bool is_programs; /* rather than its operator's choice */
@@ -40,9 +40,9 @@ struct location {
 };
 
 int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_options *options,
-                      struct location *location);
-int checkpoint_open_store(struct checkpoint *checkpoint, const struct location *location);
-int checkpoint_start(struct checkpoint *checkpoint, const struct location *location);
+                      struct store_location *location);
+int checkpoint_open_store(struct checkpoint *checkpoint, const struct store_location *location);
+int checkpoint_start(struct checkpoint *checkpoint, const struct store_location *location);
 
 /* Part of the last, unless the store only becomes a writer later. */
 int checkpoint_begin_writing(struct checkpoint *checkpoint);

@@ -2,8 +2,8 @@
 #ifndef CKPT_EPOCH_H
 #define CKPT_EPOCH_H
 
+#include "base/ranges.h"
 #include "ckpt/device.h"
-#include "ckpt/ranges.h"
 
 struct change {
     enum record_type type;

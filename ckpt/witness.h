@@ -5,7 +5,7 @@
 #include <cuda.h>
 #include <stdbool.h>
 
-#include "ckpt/ranges.h"
+#include "base/ranges.h"
 #include "store/counters.h"
 
 struct checkpoint;

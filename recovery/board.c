@@ -153,7 +153,7 @@ bool board_await_promotion(uint64_t timeout_ns)
     struct seat *own = seat;
     if (own)
         own->is_ready = true;
-    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    struct timespec timeout = clock_timespec(timeout_ns);
     syscall(SYS_futex, &board->stands_by, FUTEX_WAIT, true, &timeout, NULL, 0);
     if (board->stands_by && !board_holder(board_fd, BOARD_SUPERVISOR)) {
         error_set("its supervisor has gone");

@@ -7,15 +7,13 @@
 static void describe_in_place(struct store *store, const struct store_change *change,
                               const struct store_run *run)
 {
-    for (uint64_t done = 0, length; done < run->length; done += length) {
-        uint64_t at =
-            grant_locate(change->grant, &store->superblock, run->position + done, &length);
-        length = min_u64(min_u64(length, EXTENT_BYTES_MAX), run->length - done);
-        records_add_extent(&store->batch.records, change->name,
-                           &(struct extent){run->offset + done, at,
-                                            hash64(store->medium.base + at, length, 0),
-                                            .length = (uint32_t)length});
-        medium_flush(&store->medium, at, length);
+    struct extent extent;
+    for (uint64_t done = 0; done < run->length; done += extent.length) {
+        extent = grant_extent(change->grant, &store->superblock, run->position + done,
+                              run->offset + done, run->length - done);
+        extent.checksum = hash64(store->medium.base + extent.arena_offset, extent.length, 0);
+        records_add_extent(&store->batch.records, change->name, &extent);
+        medium_flush(&store->medium, extent.arena_offset, extent.length);
     }
     store->batch.room_bytes += round_up(run->length, PAYLOAD_ALIGNMENT);
 }

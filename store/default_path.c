@@ -13,11 +13,16 @@
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define PROGRAM_NAME_MAX 40
 
+int store_default_folder(char folder[static DEFAULT_FOLDER_BYTES])
+{
+    snprintf(folder, DEFAULT_FOLDER_BYTES, STORE_DEFAULT_ROOT "/concordia-%u", geteuid());
+    return private_folder_make(folder);
+}
+
 static int join_path(const char *program, uint64_t digest, char **path)
 {
-    char folder[64];
-    snprintf(folder, sizeof folder, STORE_DEFAULT_ROOT "/concordia-%u", geteuid());
-    int status = private_folder_make(folder);
+    char folder[DEFAULT_FOLDER_BYTES];
+    int status = store_default_folder(folder);
     if (status)
         return status;
     const char *name = basename(program);

@@ -78,11 +78,12 @@ struct header {
     } anchor_pages[2];
     struct activity activity;
 
-    /* Others than the writer write these two. */
+    /* Others than the writer write these three. */
     uint64_t pause_request; /* see store/pause.h */
     char unused[FORMAT_PAGE - 8];
     struct run_note run_note;
-    char unused_too[3 * FORMAT_PAGE - sizeof(struct run_note)];
+    char unused_too[FORMAT_PAGE - sizeof(struct run_note)];
+    char replica_note[2 * FORMAT_PAGE]; /* see store/replica/note.h */
 
     uint8_t leases[SEGMENT_COUNT_MAX];
 };
@@ -90,6 +91,7 @@ struct header {
 static_assert(sizeof(struct superblock) == FORMAT_PAGE, "format");
 static_assert(offsetof(struct header, activity.writers) == 3 * FORMAT_PAGE + 1024, "format");
 static_assert(offsetof(struct header, activity.counters) == 3 * FORMAT_PAGE + 2048, "format");
+static_assert(offsetof(struct header, replica_note) == 24576, "format");
 static_assert(sizeof(struct header) == 65536, "format");
 
 enum record_type {

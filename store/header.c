@@ -123,6 +123,12 @@ int header_read_anchors(struct medium *medium, const struct superblock *superblo
     return CONCORDIA_OK;
 }
 
+uint64_t header_read_counter(struct medium *medium, enum counter counter)
+{
+    uint64_t value, offset = offsetof(struct header, activity.counters) + counter * sizeof value;
+    return medium_read(medium, offset, &value, sizeof value) ? 0 : value;
+}
+
 void header_write_page(struct medium *medium, uint64_t offset, const void *bytes, size_t length)
 {
     struct stream stream;

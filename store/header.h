@@ -39,6 +39,9 @@ int header_read_anchors(struct medium *medium, const struct superblock *superblo
 void header_write_anchor(struct medium *medium, const struct superblock *superblock,
                          struct anchor *anchor);
 
+/* One of the writer's counters, as far as it has published them; 0 if it cannot be read. */
+uint64_t header_read_counter(struct medium *medium, enum counter counter);
+
 /* Writes the start of one of the header's pages, whose rest is zero. */
 void header_write_page(struct medium *medium, uint64_t offset, const void *bytes, size_t length);
 

@@ -52,6 +52,10 @@ int store_walk(struct store *store, store_visitor *visit, void *context);
 #define AUTOMATIC_IDENTITY "automatic: the device allocations of an unmodified program"
 bool store_is_automatic(const char *path);
 
+/* This user's private folder for stores, which is made if need be. */
+#define DEFAULT_FOLDER_BYTES 64
+int store_default_folder(char folder[static DEFAULT_FOLDER_BYTES]);
+
 /* This user's store for a command (NULL: our own) run from this folder. The caller frees `path`. */
 int store_default_path(char *const argv[], char **path);
 

@@ -19,4 +19,19 @@ void packer_put(struct packer *packer, struct records *records, const char *name
 
 void packer_end(struct packer *packer);
 
+/* Makes one extent of pieces that follow each other. Set the first two, and zero the rest. */
+struct joiner {
+    struct packer *packer;
+    struct records *records;
+
+    char name[CONCORDIA_NAME_MAX + 1];
+    uint64_t offset, length;
+    unsigned char bytes[EXTENT_BYTES_MAX];
+};
+
+/* A piece is no longer than an extent. It reaches the packer with the next flush at the latest. */
+void joiner_put(struct joiner *joiner, const char *name, uint64_t offset, const void *bytes,
+                uint64_t length);
+void joiner_flush(struct joiner *joiner);
+
 #endif

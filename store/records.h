@@ -27,6 +27,13 @@ struct record {
 void records_add(struct records *records, enum record_type type, const char *name, const void *body,
                  size_t body_length);
 
+/* A truncate with its size, or a cache record with 1 or 0. */
+static inline void records_add_value(struct records *records, enum record_type type,
+                                     const char *name, uint64_t value)
+{
+    records_add(records, type, name, &value, sizeof value);
+}
+
 /* Joins the last record, if that writes the same object. */
 void records_add_extent(struct records *records, const char *name, const struct extent *extent);
 

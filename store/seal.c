@@ -19,8 +19,7 @@ static void add_cache_news(struct store *store, bool with_uses)
         first_read = object;
     for (object = first_read; object; object = TAILQ_NEXT(object, queue))
         if (object->tenure == TENURE_READ)
-            records_add(&store->outgoing, RECORD_CACHE, object->name, &(uint64_t){1},
-                        sizeof(uint64_t));
+            records_add_value(&store->outgoing, RECORD_CACHE, object->name, 1);
     pthread_mutex_unlock(&store->catalog_lock);
 }
 

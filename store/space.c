@@ -263,14 +263,6 @@ void space_settle(struct space *space)
     pthread_mutex_unlock(&space->lock);
 }
 
-uint64_t grant_locate(const struct grant *grant, const struct superblock *superblock,
-                      uint64_t position, uint64_t *contiguous)
-{
-    uint64_t place = grant->skew + position, within = place & (segment_bytes(superblock) - 1);
-    *contiguous = segment_bytes(superblock) - within;
-    return segment_offset(superblock, grant->segments[place >> superblock->segment_shift]) + within;
-}
-
 int space_take_journal(struct space *space, enum claim claim, uint32_t count, uint32_t *segments)
 {
     pthread_mutex_lock(&space->lock);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "store/grant.h"
 #include "store/leases.h"
 
 #define PAYLOAD_ALIGNMENT 16
@@ -14,19 +15,6 @@ enum claim {
     CLAIM_EPOCH,
     CLAIM_CLEANING, /* moves, and epochs that only remove things */
     CLAIM_REWRITING /* a new journal */
-};
-
-/*
- * Payload room promised to one writer, CPU or GPU. Position 0 lies `skew` bytes into the first
- * segment, and positions run on through the others. Its segments stay pinned until it is released.
- */
-struct grant {
-    uint32_t *segments;
-    uint32_t segment_count;
-    uint32_t skew;
-    uint64_t bytes;
-    bool cold;             /* the cleaner's, whose bytes have outlived their neighbours */
-    unsigned char *staged; /* in place of segments, on a medium that is not mapped */
 };
 
 enum segment_use {
@@ -100,10 +88,6 @@ void space_trim(struct space *space, struct grant *grant, uint64_t used);
 /* Ends a grant. Unless `settled`, its segments are not used again before space_settle. */
 void space_release(struct space *space, struct grant *grant, bool settled);
 void space_settle(struct space *space);
-
-/* The arena offset of a position, and how many bytes from there are contiguous. */
-uint64_t grant_locate(const struct grant *grant, const struct superblock *superblock,
-                      uint64_t position, uint64_t *contiguous);
 
 /* A count of 0 asks whether the claim may add records at all. */
 int space_take_journal(struct space *space, enum claim claim, uint32_t count, uint32_t *segments);

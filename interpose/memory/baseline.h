@@ -9,7 +9,7 @@
 #include <cuda.h>
 
 #include "base/hash.h"
-#include "ckpt/ranges.h"
+#include "base/ranges.h"
 #include "interpose/program/contexts.h"
 #include "pkernel/cards.h"
 

@@ -6,7 +6,7 @@
 #ifndef RECOVERY_GROUP_CUT_H
 #define RECOVERY_GROUP_CUT_H
 
-#include "ckpt/ranges.h"
+#include "base/ranges.h"
 #include "recovery/group/post.h"
 #include "store/store.h"
 

@@ -29,7 +29,7 @@ static int find_ranks(const struct concordia_group *given, struct ranks *ranks)
     return CONCORDIA_OK;
 }
 
-static int find_path(struct group *group, const struct location *location)
+static int find_path(struct group *group, const struct store_location *location)
 {
     const char *folder = location->path;
     struct stat info;
@@ -60,7 +60,8 @@ static int name_identity(struct group *group, const char *identity)
     return CONCORDIA_OK;
 }
 
-static int prepare(struct group *group, const struct settings *settings, struct location *location)
+static int prepare(struct group *group, const struct settings *settings,
+                   struct store_location *location)
 {
     int status = find_ranks(&group->given, &group->ranks);
     if (!status)
@@ -89,7 +90,7 @@ static int prepare(struct group *group, const struct settings *settings, struct 
 }
 
 int group_create(const struct concordia_group *given, const struct settings *settings,
-                 struct location *location, struct group **created)
+                 struct store_location *location, struct group **created)
 {
     struct group *group = malloc(sizeof *group);
     if (!group)

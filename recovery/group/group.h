@@ -27,7 +27,7 @@ struct group {
 
 /* Points `location`, which names the folder, at this rank's store. */
 int group_create(const struct concordia_group *given, const struct settings *settings,
-                 struct location *location, struct group **group);
+                 struct store_location *location, struct group **group);
 
 /*
  * Agrees on the cut, and takes the store there. If `status` says that there is no store, this only

@@ -72,8 +72,7 @@ static int follow(struct standby *standby, const struct group *group)
 {
     struct follower *follower = &standby->follower;
     for (;;) {
-        int status = follower_advance(
-            follower, group ? follower_counter(follower, COUNTER_CUT_EPOCH) : UINT64_MAX);
+        int status = follower_advance(follower, group ? follower_cut_epoch(follower) : UINT64_MAX);
         if (status)
             return status;
         status = refresh(standby);

@@ -24,13 +24,8 @@ struct mover {
     struct records found, copied, changes;
     uint64_t found_bytes;
 
-    /* Neighbouring bytes of one object, which become one extent. */
-    struct {
-        char name[CONCORDIA_NAME_MAX + 1];
-        uint64_t offset, length;
-        unsigned char bytes[EXTENT_BYTES_MAX];
-    } run;
     struct packer packer;
+    struct joiner joiner;
 };
 
 uint64_t move_break_even(const struct store *store)
@@ -123,13 +118,6 @@ static void search_slice(struct mover *mover)
     pthread_mutex_unlock(&store->catalog_lock);
 }
 
-static void end_run(struct mover *mover)
-{
-    packer_put(&mover->packer, &mover->copied, mover->run.name, mover->run.offset, mover->run.bytes,
-               mover->run.length);
-    mover->run.length = 0;
-}
-
 /* Damage stays where it is, under its old checksum, for a read to report. */
 static int copy_extent(struct mover *mover, struct fetcher *fetcher, const struct record *record,
                        const struct extent *extent)
@@ -146,16 +134,8 @@ static int copy_extent(struct mover *mover, struct fetcher *fetcher, const struc
     if (status)
         return status;
 
-    uint64_t length = extent_end(extent) - extent_start(extent);
-    if (mover->run.offset + mover->run.length != extent_start(extent) ||
-        mover->run.length + length > EXTENT_BYTES_MAX || strcmp(mover->run.name, record->name) != 0)
-        end_run(mover);
-    if (mover->run.length == 0) {
-        memcpy(mover->run.name, record->name, record->header->name_length + 1U);
-        mover->run.offset = extent_start(extent);
-    }
-    memcpy(mover->run.bytes + mover->run.length, bytes, length);
-    mover->run.length += length;
+    joiner_put(&mover->joiner, record->name, extent_start(extent), bytes,
+               extent_end(extent) - extent_start(extent));
     return CONCORDIA_OK;
 }
 
@@ -168,7 +148,7 @@ static int copy_found(struct mover *mover)
     for (size_t at = 0; !status && records_next(&mover->found, &at, &record);)
         for (size_t i = 0, count = record_extents(&record, &extents); i < count && !status; i++)
             status = copy_extent(mover, &fetcher, &record, &extents[i]);
-    end_run(mover);
+    joiner_flush(&mover->joiner);
     packer_end(&mover->packer);
     fetcher_free(&fetcher);
     return status ? status : records_check(&mover->copied);
@@ -272,6 +252,8 @@ int move_segments(struct store *store, struct move_order order, bool *moved)
     if (!status) {
         mover->store = store;
         mover->is_victim = is_victim;
+        mover->joiner.packer = &mover->packer;
+        mover->joiner.records = &mover->copied;
         if (seize_victims(mover, order) > 0)
             status = empty_victims(mover);
         *moved = mover->moved;

@@ -68,11 +68,9 @@ static int add_object(struct rewrite *rewrite, const struct object *object)
             return status;
     }
     if (end == 0 || end != object->size)
-        records_add(&rewrite->records, RECORD_TRUNCATE, object->name, &object->size,
-                    sizeof object->size);
+        records_add_value(&rewrite->records, RECORD_TRUNCATE, object->name, object->size);
     if (object->tenure != TENURE_KEPT)
-        records_add(&rewrite->records, RECORD_CACHE, object->name, &(uint64_t){1},
-                    sizeof(uint64_t));
+        records_add_value(&rewrite->records, RECORD_CACHE, object->name, 1);
     return write_if_many(rewrite);
 }
 
@@ -129,16 +127,16 @@ static int switch_over(struct rewrite *rewrite, struct seal last)
 }
 
 /* The last seal that the base may take in. */
-struct cut {
+struct reach {
     uint64_t floor, limit, epoch, bytes;
 };
 
-static bool precedes(const struct journal_reader *reader, const struct cut *cut)
+static bool precedes(const struct journal_reader *reader, const struct reach *reach)
 {
     const struct seal *seal = &reader->seal;
-    return seal->sequence <= cut->floor ||
-           (seal->sequence <= cut->limit && seal->epoch <= cut->epoch &&
-            reader->chain.bytes <= cut->bytes);
+    return seal->sequence <= reach->floor ||
+           (seal->sequence <= reach->limit && seal->epoch <= reach->epoch &&
+            reader->chain.bytes <= reach->bytes);
 }
 
 static int copy_group(struct rewrite *rewrite, const struct journal_reader *reader)
@@ -156,13 +154,13 @@ static int copy_rest(struct rewrite *rewrite, struct journal_reader *reader, uin
 }
 
 static int copy_journal(struct rewrite *rewrite, struct journal_reader *reader,
-                        const struct cut *cut, uint64_t newest)
+                        const struct reach *reach, uint64_t newest)
 {
     struct store *store = rewrite->store;
     struct catalog base;
     int status = catalog_init(&base, &store->superblock);
     while (!status && reader->seal.sequence < newest && reader_next(reader) &&
-           precedes(reader, cut))
+           precedes(reader, reach))
         status = catalog_apply(&base, &reader->group, store->medium.path);
     if (!status)
         status = add_base(rewrite, &base, &base.sealed);
@@ -183,12 +181,12 @@ static int rewrite_from_journal(struct store *store, uint64_t limit, uint64_t hi
     pthread_mutex_lock(&store->journal_lock);
     reader_begin(&reader, &store->medium, &store->superblock, &store->anchor);
     reader_stop_at(&reader, chain);
-    struct cut cut = {store->anchor.floor, limit, store->cleaner.kept_epoch,
-                      chain->bytes - min_u64(chain->bytes, history_bytes)};
+    struct reach reach = {store->anchor.floor, limit, store->cleaner.kept_epoch,
+                          chain->bytes - min_u64(chain->bytes, history_bytes)};
     uint64_t newest = store->catalog.sealed.sequence;
     pthread_mutex_unlock(&store->journal_lock);
 
-    status = copy_journal(&rewrite, &reader, &cut, newest);
+    status = copy_journal(&rewrite, &reader, &reach, newest);
     if (!status)
         status = medium_barrier(&store->medium); /* the bulk, while nobody waits */
 

@@ -134,13 +134,9 @@ bool follower_is_overtaken(struct follower *follower)
            now.floor > follower->store->catalog.sealed.sequence;
 }
 
-uint64_t follower_counter(struct follower *follower, enum counter counter)
+uint64_t follower_cut_epoch(struct follower *follower)
 {
-    uint64_t value = 0;
-    medium_read(&follower->store->medium,
-                offsetof(struct header, activity.counters) + counter * sizeof value, &value,
-                sizeof value);
-    return value;
+    return header_read_counter(&follower->store->medium, COUNTER_CUT_EPOCH);
 }
 
 static uint64_t epoch_at(const struct follower *follower, uint64_t sequence)

@@ -32,8 +32,8 @@ int follower_advance(struct follower *follower, uint64_t last_epoch);
 /* After a read that found damage: whether the writer has only moved on. */
 bool follower_is_overtaken(struct follower *follower);
 
-/* One of the writer's counters, as far as it has published them. */
-uint64_t follower_counter(struct follower *follower, enum counter counter);
+/* The writer's newest epoch at its group's cut, as far as it has published that. */
+uint64_t follower_cut_epoch(struct follower *follower);
 
 /* Once the writer has been killed: waits for its lock, applies the rest, and is the writer. */
 int follower_inherit(struct follower *follower, const struct store_request *request);

@@ -85,12 +85,12 @@ void index_describe(const struct index *index, struct records *records)
             add_pack_record(records, slot, index->packs[slot].id);
     const struct object *object = NULL;
     while ((object = catalog_next(&index->catalog, object))) {
-        records_add(records, RECORD_TRUNCATE, object->name, &object->size, sizeof object->size);
+        records_add_value(records, RECORD_TRUNCATE, object->name, object->size);
         FOR_EACH_EXTENT (extent, object, 0)
             records_add_extent(records, object->name, extent);
     }
     TAILQ_FOREACH (object, &index->catalog.cache, queue)
-        records_add(records, RECORD_CACHE, object->name, &(uint64_t){1}, sizeof(uint64_t));
+        records_add_value(records, RECORD_CACHE, object->name, 1);
 }
 
 static bool is_framed(const struct records *log, size_t at)

@@ -78,9 +78,9 @@ static int copy_stale(struct mirror *mirror)
     for (struct table_node *node = NULL; !status && (node = table_next(&mirror->stale, node));) {
         struct stale_object *stale = (struct stale_object *)node;
         const struct object *object = catalog_find(&mirror->source->store.catalog, stale->name);
-        stale_tidy(stale);
-        for (size_t i = 0; object && i < stale->count && !status; i++)
-            status = copy_range(mirror, object, stale->ranges[i], &missed);
+        ranges_merge(&stale->ranges);
+        for (size_t i = 0; object && i < stale->ranges.count && !status; i++)
+            status = copy_range(mirror, object, stale->ranges.items[i], &missed);
     }
     int settled = draft_settle(mirror->draft);
     status = settled ? settled : status;

@@ -3,6 +3,8 @@
 #include "base/hash.h"
 #include "store/header.h"
 
+#define NOTE offsetof(struct header, replica_note)
+
 /* A reader may catch its pusher in mid-write. */
 #define READ_TRIES 100
 
@@ -17,7 +19,7 @@ int replica_note_read(struct medium *medium, uint64_t store_id, struct replica_n
 {
     int status = CONCORDIA_OK;
     for (int try = 0; try < READ_TRIES && !status; try++) {
-        status = medium_read(medium, REPLICA_NOTE_OFFSET, note, sizeof *note);
+        status = medium_read(medium, NOTE, note, sizeof *note);
         if (status || note->version != REPLICA_NOTE_VERSION)
             break;
         if (note->checksum == checksum_of(note, store_id)) {
@@ -38,7 +40,7 @@ int replica_note_write(const char *path, uint64_t store_id, const struct replica
     stored.checksum = checksum_of(&stored, store_id);
     int status = header_peek(path, MEDIUM_POST, &medium, &superblock);
     if (!status && superblock.store_id == store_id) {
-        header_write_page(&medium, REPLICA_NOTE_OFFSET, &stored, sizeof stored);
+        header_write_page(&medium, NOTE, &stored, sizeof stored);
         status = medium_settle(&medium);
     }
     medium_close(&medium, false);

@@ -6,7 +6,6 @@
 #include "store/medium/medium.h"
 #include "store/replica/location.h"
 
-#define REPLICA_NOTE_OFFSET 24576
 #define REPLICA_NOTE_VERSION 1
 
 /* Part of the format. */

@@ -61,11 +61,11 @@ static int compare_object(struct mirror *mirror, const struct object *object, bo
     /* No record makes a hole, so the copy is cut there, and what follows is sent again. */
     uint64_t cut = copy ? first_surplus(copy, object) : 0;
     if (cut < object->size && copy)
-        records_add(changes, RECORD_TRUNCATE, object->name, &cut, sizeof cut);
+        records_add_value(changes, RECORD_TRUNCATE, object->name, cut);
     if (cut != UINT64_MAX || copy->size != object->size)
-        records_add(changes, RECORD_TRUNCATE, object->name, &object->size, sizeof object->size);
+        records_add_value(changes, RECORD_TRUNCATE, object->name, object->size);
     if (copy && copy->tenure != TENURE_KEPT && object->tenure == TENURE_KEPT)
-        records_add(changes, RECORD_CACHE, object->name, &(uint64_t){0}, sizeof(uint64_t));
+        records_add_value(changes, RECORD_CACHE, object->name, 0);
     uint64_t from = is_known ? cut : 0;
     return from < object->size ? stale_add(&mirror->stale, object->name, from, object->size)
                                : CONCORDIA_OK;
@@ -79,8 +79,7 @@ static void compare_cache(struct mirror *mirror)
         if (wanted && strcmp(copy->name, wanted->name) == 0)
             wanted = TAILQ_NEXT(wanted, queue);
     for (; wanted; wanted = TAILQ_NEXT(wanted, queue))
-        records_add(&mirror->draft->changes, RECORD_CACHE, wanted->name, &(uint64_t){1},
-                    sizeof(uint64_t));
+        records_add_value(&mirror->draft->changes, RECORD_CACHE, wanted->name, 1);
 }
 
 int outline_compare(struct mirror *mirror, bool is_known)

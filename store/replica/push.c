@@ -47,7 +47,8 @@ struct pusher *pusher_new(const char *path, const struct location *location)
     return pusher;
 }
 
-void pusher_rest(struct pusher *pusher)
+/* Lets go of the store, and of all that it knows. */
+static void pusher_rest(struct pusher *pusher)
 {
     mirror_free(&pusher->mirror);
     draft_free(&pusher->draft);

@@ -27,7 +27,4 @@ void pusher_free(struct pusher *pusher);
 int pusher_push(struct pusher *pusher, const struct push_request *request,
                 struct push_result *result);
 
-/* Lets go of the store, and of all that it knows. */
-void pusher_rest(struct pusher *pusher);
-
 #endif

@@ -174,7 +174,5 @@ int source_read(struct source *source, const struct object *object, uint64_t sta
 
 uint32_t source_ranks(struct source *source)
 {
-    uint64_t ranks = 0;
-    size_t offset = offsetof(struct header, activity.counters[COUNTER_RANKS]);
-    return medium_read(&source->store.medium, offset, &ranks, sizeof ranks) ? 0 : (uint32_t)ranks;
+    return (uint32_t)header_read_counter(&source->store.medium, COUNTER_RANKS);
 }

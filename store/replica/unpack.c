@@ -19,10 +19,7 @@ struct unpacking {
 
     struct packer packer;
     struct records records;
-    /* Pieces that follow each other become one extent. */
-    char name[CONCORDIA_NAME_MAX + 1];
-    uint64_t offset, length;
-    unsigned char bytes[EXTENT_BYTES_MAX];
+    struct joiner joiner;
 };
 
 static int get_piece(struct unpacking *work, const struct extent *piece, const char **bytes)
@@ -46,29 +43,14 @@ static int get_piece(struct unpacking *work, const struct extent *piece, const c
     return CONCORDIA_OK;
 }
 
-static void end_run(struct unpacking *work)
-{
-    packer_put(&work->packer, &work->records, work->name, work->offset, work->bytes, work->length);
-    work->length = 0;
-}
-
 static int add_piece(struct unpacking *work, const char *name, const struct extent *piece)
 {
     const char *bytes;
     int status = get_piece(work, piece, &bytes);
-    if (status)
-        return status;
-    uint64_t start = extent_start(piece), length = extent_end(piece) - start;
-    if (start != work->offset + work->length || work->length + length > sizeof work->bytes ||
-        strcmp(name, work->name) != 0)
-        end_run(work);
-    if (work->length == 0) {
-        memcpy(work->name, name, strlen(name) + 1);
-        work->offset = start;
-    }
-    memcpy(work->bytes + work->length, bytes, length);
-    work->length += length;
-    return CONCORDIA_OK;
+    if (!status)
+        joiner_put(&work->joiner, name, extent_start(piece), bytes,
+                   extent_end(piece) - extent_start(piece));
+    return status;
 }
 
 /* If the store is full, its cleaner gives up the oldest epochs. True: it is worth trying again. */
@@ -115,7 +97,7 @@ static int end_batch(struct unpacking *work, int status)
 
 static void add_seal(struct unpacking *work, struct seal numbers)
 {
-    end_run(work);
+    joiner_flush(&work->joiner);
     records_add(&work->records, RECORD_SEAL, NULL, &numbers, sizeof numbers);
 }
 
@@ -177,10 +159,9 @@ static int write_base(struct unpacking *work)
         return status;
     const struct object *object = NULL;
     while ((object = catalog_next(&work->index.catalog, object)))
-        records_add(&work->records, RECORD_TRUNCATE, object->name, &object->size,
-                    sizeof object->size);
+        records_add_value(&work->records, RECORD_TRUNCATE, object->name, object->size);
     TAILQ_FOREACH (object, &work->index.catalog.cache, queue)
-        records_add(&work->records, RECORD_CACHE, object->name, &(uint64_t){1}, sizeof(uint64_t));
+        records_add_value(&work->records, RECORD_CACHE, object->name, 1);
     struct seal base = work->manifest->oldest;
     base.sequence = store->catalog.sealed.sequence + 1;
     add_seal(work, base);
@@ -201,7 +182,7 @@ static int add_epoch(struct unpacking *work, const struct records *group)
         for (size_t i = 0; i < count && !status; i++)
             status = add_piece(work, record.name, &pieces[i]);
         if (count == 0 && record.header->type != RECORD_PACK) {
-            end_run(work);
+            joiner_flush(&work->joiner);
             records_copy(&work->records, record.header, record.header->length);
         }
     }
@@ -256,6 +237,8 @@ int replica_unpack(struct s3 *s3, const struct manifest *manifest, struct store 
     work->s3 = s3;
     work->manifest = manifest;
     work->store = store;
+    work->joiner.packer = &work->packer;
+    work->joiner.records = &work->records;
     work->batch_bytes = min_u64(PACK_BYTES_MAX, store->superblock.capacity / 32);
     struct records log = {0};
     int status = log_get(s3, manifest, &log);

@@ -16,22 +16,19 @@ static struct {
     uint64_t timeout_ns;
 } options = {.timeout_ns = REPLICA_TIMEOUT_NS};
 
-static void report(const struct member *member, const struct pull_result *result)
+static int report(const struct member *member, const struct pull_result *result)
 {
-    if (options.json) {
-        json_t *line = json_pack(
-            "{so so so so so}", "store", json_text(member->path), "url",
-            json_text(member->location.url), "held", json_commit(&result->newest), "oldest_epoch",
-            json_count(result->oldest_epoch), "received_bytes", json_count(result->received_bytes));
-        json_dumpf(line, stdout, JSON_COMPACT);
-        json_decref(line);
-    } else {
-        print_plain(stdout, member->path, strlen(member->path));
-        printf(" holds %s, up to step %" PRIu64 "; received %s.",
-               epochs_text(result->oldest_epoch, result->newest.epoch).text, result->newest.step,
-               size_text(result->received_bytes).text);
-    }
-    putchar('\n');
+    if (options.json)
+        return print_json_line(json_pack("{so so so so so}", "store", json_text(member->path),
+                                         "url", json_text(member->location.url), "held",
+                                         json_commit(&result->newest), "oldest_epoch",
+                                         json_count(result->oldest_epoch), "received_bytes",
+                                         json_count(result->received_bytes)));
+    print_plain(stdout, member->path, strlen(member->path));
+    printf(" holds %s, up to step %" PRIu64 "; received %s.\n",
+           epochs_text(result->oldest_epoch, result->newest.epoch).text, result->newest.step,
+           size_text(result->received_bytes).text);
+    return CONCORDIA_OK;
 }
 
 static int pull_all(const struct replica_set *set, struct members *members)
@@ -53,7 +50,7 @@ static int pull_all(const struct replica_set *set, struct members *members)
         struct pull_result result;
         status = replica_pull(member, &patience, options.force, &result);
         if (!status)
-            report(member, &result);
+            status = report(member, &result);
     }
     return status;
 }

@@ -16,30 +16,27 @@ static struct {
     uint64_t interval_ns, timeout_ns;
 } options = {.timeout_ns = REPLICA_TIMEOUT_NS};
 
-static void print_line_of_json(const struct member *member, const struct push_result *result)
+static json_t *result_json(const struct member *member, const struct push_result *result)
 {
-    json_t *line = json_pack("{so so so so so}", "store", json_text(member->path), "url",
-                             json_text(member->location.url), "held", json_commit(&result->newest),
-                             "oldest_epoch", json_count(result->oldest.epoch), "sent_bytes",
-                             json_count(result->sent_bytes));
-    json_dumpf(line, stdout, JSON_COMPACT);
-    json_decref(line);
+    return json_pack("{so so so so so}", "store", json_text(member->path), "url",
+                     json_text(member->location.url), "held", json_commit(&result->newest),
+                     "oldest_epoch", json_count(result->oldest.epoch), "sent_bytes",
+                     json_count(result->sent_bytes));
 }
 
 static void report(const struct member *member, const struct push_result *result)
 {
     if (options.json) {
-        print_line_of_json(member, result);
+        print_json_line(result_json(member, result));
     } else {
         print_plain(stdout, member->location.url, strlen(member->location.url));
         if (result->newest.epoch)
-            printf(" holds %s, up to step %" PRIu64 "; sent %s.",
+            printf(" holds %s, up to step %" PRIu64 "; sent %s.\n",
                    epochs_text(result->oldest.epoch, result->newest.epoch).text,
                    result->newest.step, size_text(result->sent_bytes).text);
         else
-            printf(" holds nothing, since nothing is sealed yet.");
+            puts(" holds nothing, since nothing is sealed yet.");
     }
-    putchar('\n');
     fflush(stdout);
 }
 
@@ -82,10 +79,9 @@ const struct command push_command = {
     .name = "push",
     .summary = "replicate a store to an S3-compatible object store",
     .description =
-        "Sends what has changed in STORE, or in a group's folder, to s3://BUCKET/PREFIX. The "
-        "AWS_*\n"
-        "variables give the credentials and the server. It never holds up a running writer, and\n"
-        "if it is cut short the replica keeps the epoch that it had.",
+        "Sends what has changed in STORE, or in a group's folder, to s3://BUCKET/PREFIX. The\n"
+        "AWS_* variables give the credentials and the server. It never holds up a running\n"
+        "writer, and if it is cut short the replica keeps the epoch that it had.",
     .options =
         (const struct command_option[]){
             {"follow", &switch_type, &options.follow, "keep pushing, until SIGINT or SIGTERM"},

@@ -100,8 +100,7 @@ static void mention_store(const struct run *run)
         say("the next run will start cold; to free the store's memory: rm %s", run->store);
     else if (run->replication && stat(run->store, &info) == 0)
         say("the same command will resume from %s, or else from its replica; to start afresh, "
-            "remove "
-            "that and give another URL",
+            "remove that and give another URL",
             run->store);
     else if (stat(run->store, &info) == 0)
         say("the same command will resume from its store; to start afresh and free the memory: "

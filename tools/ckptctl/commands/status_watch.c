@@ -51,26 +51,20 @@ static uint64_t failed_commits(const uint64_t *counters)
     return counters[COUNTER_REFUSED] + counters[COUNTER_VOIDED];
 }
 
-static int print_json_line(const struct sample *before, const struct sample *now)
+static json_t *sample_json(const struct sample *before, const struct sample *now)
 {
     const uint64_t *counters = now->activity.counters;
     uint64_t age;
-    json_t *line = json_pack(
-        "{ss sb so so sf sf so so sf so so}", "time", time_text(clock_wall()).text, "writer_alive",
-        now->activity.writer_alive, "epoch", json_count(counters[COUNTER_SEALED_EPOCH]), "step",
-        json_count(counters[COUNTER_SEALED_STEP]), "commits_per_second",
-        rate(before, now, COUNTER_SEALED), "bytes_per_second",
-        rate(before, now, COUNTER_PAYLOAD_BYTES), "lag_commits",
-        json_count(commits_in_flight(counters)), "age_seconds",
-        seal_age(now, &age) ? json_seconds(age) : json_null(), "fill", fill(&now->activity),
-        "live_bytes", json_count(counters[COUNTER_LIVE_BYTES]), "failed",
-        json_count(failed_commits(counters)));
-    if (!line)
-        return fail_memory();
-    json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    putchar('\n');
-    json_decref(line);
-    return CONCORDIA_OK;
+    return json_pack("{ss sb so so sf sf so so sf so so}", "time", time_text(clock_wall()).text,
+                     "writer_alive", now->activity.writer_alive, "epoch",
+                     json_count(counters[COUNTER_SEALED_EPOCH]), "step",
+                     json_count(counters[COUNTER_SEALED_STEP]), "commits_per_second",
+                     rate(before, now, COUNTER_SEALED), "bytes_per_second",
+                     rate(before, now, COUNTER_PAYLOAD_BYTES), "lag_commits",
+                     json_count(commits_in_flight(counters)), "age_seconds",
+                     seal_age(now, &age) ? json_seconds(age) : json_null(), "fill",
+                     fill(&now->activity), "live_bytes", json_count(counters[COUNTER_LIVE_BYTES]),
+                     "failed", json_count(failed_commits(counters)));
 }
 
 static void print_line(const struct sample *before, const struct sample *now)
@@ -116,7 +110,7 @@ int status_watch(const char *path, uint64_t interval_ns, uint64_t count, bool as
             printf(ROW, "UTC", "epoch", "step", "commits/s", "logged", "lag", "last seal", "fill",
                    "live", "failed");
         if (as_json)
-            status = print_json_line(&before, &now);
+            status = print_json_line(sample_json(&before, &now));
         else
             print_line(&before, &now);
         before = now;

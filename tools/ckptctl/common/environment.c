@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/hash.h"
 #include "store/inspect.h"
 #include "tools/ckptctl/common/config.h"
@@ -43,9 +42,8 @@ static int add_to_list(const char *name, const char *item, bool in_front)
  */
 static int link_folder(char folder[PATH_MAX])
 {
-    char links[64], link[128];
-    snprintf(links, sizeof links, STORE_DEFAULT_ROOT "/concordia-%u", geteuid());
-    int status = private_folder_make(links);
+    char links[DEFAULT_FOLDER_BYTES], link[128];
+    int status = store_default_folder(links);
     if (status)
         return status;
     snprintf(link, sizeof link, "%s/folder-%016" PRIx64, links, hash64(folder, strlen(folder), 0));

@@ -200,12 +200,22 @@ json_t *json_counters(const uint64_t *counters)
     return object;
 }
 
-int print_json(json_t *report)
+static int dump_json(json_t *report, size_t flags)
 {
     if (!report)
         return fail_memory();
-    json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    json_dumpf(report, stdout, flags);
     putchar('\n');
     json_decref(report);
     return CONCORDIA_OK;
+}
+
+int print_json(json_t *report)
+{
+    return dump_json(report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+}
+
+int print_json_line(json_t *report)
+{
+    return dump_json(report, JSON_COMPACT | JSON_REAL_PRECISION(6));
 }

@@ -49,4 +49,7 @@ json_t *json_counters(const uint64_t *counters);
 /* Writes a report to standard output, and frees it. NULL means that memory ran out. */
 int print_json(json_t *report);
 
+/* The same on one line, for a command that makes many reports. */
+int print_json_line(json_t *report);
+
 #endif

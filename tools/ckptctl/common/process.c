@@ -120,7 +120,7 @@ struct caught_signal supervisor_wait(const int *fds, uint64_t timeout_ns)
         {.fd = fds ? fds[0] : -1, .events = POLLIN},
         {.fd = fds ? fds[1] : -1, .events = POLLIN},
     };
-    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    struct timespec timeout = clock_timespec(timeout_ns);
     ppoll(watched, COUNT_OF(watched), timeout_ns == NEVER ? NULL : &timeout, NULL);
 
     struct signalfd_siginfo info;

@@ -1,6 +1,6 @@
-/* Byte ranges of a region that have yet to be sealed. Zeroed, a list is empty. */
-#ifndef CKPT_RANGES_H
-#define CKPT_RANGES_H
+/* A list of ranges, such as the bytes that have yet to be sealed. Zeroed, it is empty. */
+#ifndef BASE_RANGES_H
+#define BASE_RANGES_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "ckpt/ranges.h"
+#include "base/ranges.h"
 
 #include "base/error.h"
 #include "base/util.h"
