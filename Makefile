@@ -6,9 +6,10 @@ FUZZ_SECONDS = 60
 SOAK_ROUNDS = 20
 PREFIX = /usr/local
 GLIBC = 2.34
+BENCH_OPTIONS = --softgpu
 
 .PHONY: all demo install tarball test test-install test-tarball test-wheel test-model test-vllm test-dax
-.PHONY: drill lint sanitize tsan soak fuzz corpus gpu-kit abi-baseline clean
+.PHONY: drill lint sanitize tsan soak fuzz corpus performance gpu-kit abi-baseline clean
 .NOTPARALLEL:
 
 all:
@@ -91,6 +92,11 @@ fuzz:
 
 corpus: all
 	@tools/corpus/run.sh build
+
+performance: all
+	@. tools/need.sh && need_wheels matplotlib==3.11.2
+	build/tools/ckptctl/ckptctl bench $(BENCH_OPTIONS) --json >build/bench.json
+	build/venv/bin/python -B tools/bench/publish/page.py build/bench.json docs/performance.md
 
 gpu-kit: all
 	@ninja -C build pack-gpu-kit

@@ -8,7 +8,7 @@ clang_format=${CLANG_FORMAT:-clang-format-14}
 clang_tidy=${CLANG_TIDY:-clang-tidy-14}
 
 need_packages "$clang_format=$clang_format" "$clang_tidy=$clang_tidy" shellcheck=shellcheck
-need_wheels ruff==0.17.8 mypy==2.5.0
+need_wheels ruff==0.17.8 mypy==2.5.0 matplotlib==3.11.2
 tools/fetch/stacks.sh # for their annotations
 
 # The source files whose paths match an extended regular expression, separated by NULs.
@@ -28,8 +28,8 @@ lint() {
 lint clang-format '\.(c|h|cu|cuh)$' "$clang_format" --dry-run --Werror
 lint shellcheck '\.(ba)?sh$|^\./\.ci/run$' shellcheck --external-sources
 lint ruff '\.py$' "$venv/bin/ruff" check --quiet --no-cache
-lint 'ruff format' '^\./adapters/.*\.py$' "$venv/bin/ruff" format --check --quiet --no-cache
-lint mypy '^\./adapters/python/concordia/.*\.py$' "$venv/bin/mypy" --no-error-summary
+lint 'ruff format' '^\./(adapters|tools/bench)/.*\.py$' "$venv/bin/ruff" format --check --quiet --no-cache
+lint mypy '^\./(adapters/python/concordia|tools/bench)/.*\.py$' "$venv/bin/mypy" --no-error-summary
 # Not device code: clang-tidy cannot read CUDA's device headers. Without carets it also keeps quiet
 # about the warnings in system headers that it ignores.
 # A file that is built twice is read once: the second time, the analyser forgets what va_start does.

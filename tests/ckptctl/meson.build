@@ -7,14 +7,14 @@ ckptctl_paths.set_quoted('SOURCE_ROOT', meson.project_source_root())
 ckptctl_paths.set_quoted('BUILD_ROOT', meson.project_build_root())
 configure_file(output: 'paths.h', configuration: ckptctl_paths)
 
-ckptctl_test_deps = [support_dep, base_dep, jansson_dep, concordia_dep,
+ckptctl_test_deps = [support_dep, figures_dep, jansson_dep, concordia_dep,
   cc.find_library('util', required: false)]
 ckptctl_harness = static_library('harness', 'harness.c', 'drills.c',
   dependencies: ckptctl_test_deps)
 ckptctl_parts = [ckptctl_exe, subject_exe, preload_lib, softgpu_lib, llm_exe, bench_exes]
 
 foreach name : ['usage', 'run', 'reports', 'stores', 'drill', 'drill_groups', 'drill_standby',
-    'demo']
+    'demo', 'bench']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: ckptctl_harness, dependencies: ckptctl_test_deps),

@@ -40,7 +40,7 @@ expect "$report" '^  cuMemFree .* WAITS$' '^  ld.cg +ld.acquire.sys +0 +0$' \
     "^  beside the idle resident executor$figures" '^  ckptctl bench .* ok$' \
     '^[0-9]+ passed, 0 failed, [0-9]+ skipped$'
 json=$scratch/out/gpu-kit-bench.json
-expect "$json" '"emulated": true' '"name": "restore.large"'
+expect "$json" '"emulated": true' '"name": "restore.layered"'
 ! grep '"state":' "$json" | grep -v '"measured"' || fail "rows went unmeasured: $(cat "$report")"
 echo "SKIP: the real cuBLAS and CUPTI, which do not run on softgpu; the kit ran with a mock"
 

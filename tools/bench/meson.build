@@ -1,5 +1,5 @@
 # What ckptctl, the benchmarks and the probes share.
-figures_dep = declare_dependency(dependencies: base_dep,
+figures_dep = declare_dependency(dependencies: [base_dep, m_dep],
   link_with: static_library('figures', 'figures/machine.c', 'figures/row.c', 'figures/samples.c',
     dependencies: base_dep))
 

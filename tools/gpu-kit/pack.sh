@@ -30,7 +30,8 @@ cp "$here/../../tests/clients/transformers_generate.py" "$here/resume_transforme
 mkdir "$kit/python"
 tar -C "$here/../../adapters/python" --exclude=__pycache__ -c concordia | tar -C "$kit/python" -x
 cp "$here/run.sh" "$kit/run"
-cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../LICENSE" "$kit"
+cp "$here/report.sh" "$here/../../docs/gpu-kit.md" "$here/../../docs/performance.md" \
+    "$here/../../LICENSE" "$kit"
 
 # The host has its own driver, toolkit and compiler support. glibc cannot be carried at all: it must
 # match the host's loader, and be new enough for the host's driver.

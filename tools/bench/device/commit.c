@@ -72,11 +72,13 @@ static void measure(struct kv *kv, const char *executor, const struct tracker *t
     for (uint64_t i = 0; i < rounds.done; i++)
         run_round(kv, (struct keeper){copy_token, wait_for_copy}, &baseline);
 
-    report(&cost.call, &baseline.call, "commit.%s.%s.call", tracker->name, executor);
-    report(&cost.latency, &baseline.latency, "commit.%s.%s.sealed", tracker->name, executor);
+    report(figure_of(&cost.call, &baseline.call), "commit.%s.%s.call", tracker->name, executor);
+    report(figure_of(&cost.latency, &baseline.latency), "commit.%s.%s.sealed", tracker->name,
+           executor);
     report_note("%s logged for each; %lu of %lu were resident",
                 size_text(logged / max_u64(commits, 1)).text, resident, commits);
-    report(&cost.steady, &baseline.steady, "commit.%s.%s.steady", tracker->name, executor);
+    report(figure_of(&cost.steady, &baseline.steady), "commit.%s.%s.steady", tracker->name,
+           executor);
 }
 
 void bench_commit(void)

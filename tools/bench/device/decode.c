@@ -13,13 +13,13 @@ struct outcome {
     struct engine_run last;
 };
 
-/* Each round starts one job further on, so that none always follows the same. */
-static void run_in_turn(const struct engine_job *jobs, size_t count, double seconds,
-                        struct outcome *outcomes)
+/*
+ * Adds rounds, each of which starts one job further on, so that none always follows the same. A
+ * GPU's steps are steadier than a CPU's, and the GPU kit has little time.
+ */
+static void run_in_turn(const struct engine_job *jobs, size_t count, struct outcome *outcomes)
 {
-    /* A GPU's steps are steadier than a CPU's, and the GPU kit has little time. */
-    struct rounds rounds =
-        gpu.is_softgpu ? rounds_within(3, 40, seconds) : rounds_within(2, 40, seconds / 2);
+    struct rounds rounds = gpu.is_softgpu ? rounds_within(2, 30, 15) : rounds_within(1, 30, 5);
     while (rounds_go_on(&rounds)) {
         for (size_t turn = 0; turn < count; turn++) {
             size_t i = (turn + rounds.done) % count;
@@ -40,15 +40,17 @@ static void measure_decoding(int batch)
                                               {batch, .executor = "resident"},
                                               {batch, .executor = "inline"}};
     struct outcome outcomes[JOBS_MAX] = {0};
-    run_in_turn(jobs, JOBS_MAX, 25, outcomes);
+    run_in_turn(jobs, JOBS_MAX, outcomes);
+    if (scaled(true, false))
+        run_in_turn(jobs, 2, outcomes); /* more for the one that has a goal */
     for (size_t i = 1; i < JOBS_MAX; i++) {
         const struct engine_run *run = &outcomes[i].last;
-        struct figure figure = figure_of(&outcomes[i].step_ms, &outcomes[0].step_ms);
-        report_note("%+.0f us a step; %lu of %lu commits resident; %zu rounds of the %s model",
-                    1000 * (figure.ratio - 1) * figure.baseline,
-                    run->counters[COUNTER_RESIDENT_COMMITS], run->steps, figure.samples,
-                    engine_random_model());
-        report(&outcomes[i].step_ms, &outcomes[0].step_ms, "decode.%s.%d", jobs[i].executor, batch);
+        struct figure figure = figure_of_pairs(&outcomes[i].step_ms, &outcomes[0].step_ms);
+        double step_us = 1000 * figure.baseline;
+        report_note("%+.0f us a step, give or take %.0f; %lu of %lu commits resident; model: %s",
+                    (figure.ratio - 1) * step_us, figure_margin(&figure) * figure.ratio * step_us,
+                    run->counters[COUNTER_RESIDENT_COMMITS], run->steps, engine_random_model());
+        report(figure, "decode.%s.%d", jobs[i].executor, batch);
     }
 }
 
@@ -67,7 +69,8 @@ void bench_instrumented(void)
         const struct engine_job jobs[] = {{batch, "inline", .traced = true},
                                           {batch, "inline", .traced = true, .rewritten = true}};
         struct outcome outcomes[COUNT_OF(jobs)] = {0};
-        run_in_turn(jobs, COUNT_OF(jobs), 15, outcomes);
-        report(&outcomes[1].kernel_ms, &outcomes[0].kernel_ms, "instrumented.%d", batch);
+        run_in_turn(jobs, COUNT_OF(jobs), outcomes);
+        report(figure_of_pairs(&outcomes[1].kernel_ms, &outcomes[0].kernel_ms), "instrumented.%d",
+               batch);
     }
 }

@@ -30,7 +30,7 @@ static double time_comparing_on_host(void)
     for (uint64_t at = 0; at < kv.bytes; at += PAGE_BYTES)
         changed += memcmp((char *)fresh.host + at, (char *)previous.host + at, PAGE_BYTES) != 0;
     double taken = us_since(start);
-    if (changed != 1)
+    if (changed != kv.tensors)
         give_up("the host found %lu changed pages", changed);
     kv_commit(&kv);
     kv_wait(&kv);
@@ -72,7 +72,8 @@ static double read_bandwidth(CUfunction read_all, CUdeviceptr result)
 void bench_delta(void)
 {
     kv_open_gpu_for_tracing();
-    kv = kv_of_pages(scaled(256 * MIB, MIB) / PAGE_BYTES, PAGE_BYTES);
+    /* A small run takes the shape of the other parts, whose handlers are then compiled already. */
+    kv = scaled(true, false) ? kv_of_pages(256 * MIB / PAGE_BYTES, PAGE_BYTES) : kv_of_tokens(32);
     if (!has_device_room(kv_capacity(&kv, CONCORDIA_TRACK_SHADOW), 2 * kv.bytes, 2 * kv.bytes))
         return;
     kv_allocate(&kv);
@@ -100,7 +101,7 @@ void bench_delta(void)
             samples_add(&reading_rates, read_bandwidth(read_all, result));
         }
         kv_close(&kv);
-        report(&commits, &on_host, "delta.%s", tracker->name);
+        report(figure_of_pairs(&commits, &on_host), "delta.%s", tracker->name);
     }
-    report(&hashing_rates, &reading_rates, "delta.hashed.bandwidth");
+    report(figure_of_pairs(&hashing_rates, &reading_rates), "delta.hashed.bandwidth");
 }

@@ -80,9 +80,9 @@ void bench_gemm(void)
     for (size_t i = 0; i < GEMM_SHAPES; i++) {
         const struct samples *alone = &times[ALONE][i];
         report_note("it stayed throughout %lu of %lu rounds", stayed, ROUNDS);
-        report(&times[BESIDE_IDLE][i], alone, "gemm.%s.idle", shapes[i]);
+        report(figure_of(&times[BESIDE_IDLE][i], alone), "gemm.%s.idle", shapes[i]);
         report_note("%lu of %lu were resident", resident, commits);
-        report(&times[RESIDENT_COMMITS][i], alone, "gemm.%s.resident", shapes[i]);
-        report(&times[INLINE_COMMITS][i], alone, "gemm.%s.inline", shapes[i]);
+        report(figure_of(&times[RESIDENT_COMMITS][i], alone), "gemm.%s.resident", shapes[i]);
+        report(figure_of(&times[INLINE_COMMITS][i], alone), "gemm.%s.inline", shapes[i]);
     }
 }

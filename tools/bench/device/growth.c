@@ -31,7 +31,7 @@ static void measure(struct kv *base, const struct tracker *tracker, unsigned gro
         samples_add(&cost, time_commits(&grown, tracker->id));
     }
     CU(cuMemFree(grown.memory));
-    report(&cost, &baseline, "growth.%s.%u", tracker->name, growth);
+    report(figure_of_pairs(&cost, &baseline), "growth.%s.%u", tracker->name, growth);
 }
 
 void bench_growth(void)

@@ -91,6 +91,10 @@ void kv_open(struct kv *kv, const char *executor, enum concordia_tracker tracker
                                   .bases = bases,
                                   .row_bytes = kv->row_bytes,
                                   .entry_count = kv->tokens};
+    if (kv->is_contiguous) {
+        view.base_count = 1;
+        view.row_bytes = kv->token_bytes;
+    }
     bool has_granules = tracker != CONCORDIA_TRACK_DECLARED;
     must_succeed(concordia_region_open(kv->store, "kv", &view, tracker,
                                        has_granules ? (uint32_t)kv->row_bytes : 0, &kv->region));
@@ -115,14 +119,21 @@ void kv_close(struct kv *kv)
     kv->store = NULL;
 }
 
+static CUdeviceptr row_of_step(const struct kv *kv, uint64_t tensor)
+{
+    uint64_t token = kv->step % kv->tokens;
+    return kv->memory + kv->row_bytes * (kv->is_contiguous ? token * kv->tensors + tensor
+                                                           : tensor * kv->tokens + token);
+}
+
 void kv_write(struct kv *kv)
 {
     kv->step++;
     uint64_t row_words = kv->row_bytes / sizeof(uint64_t);
     struct shape shape = {(unsigned)kv->tensors, (unsigned)row_words, 0};
-    CUdeviceptr row = kv->memory + kv->step % kv->tokens * kv->row_bytes;
+    CUdeviceptr row = row_of_step(kv, 0);
     CU(gpu_launch(kv->write_token, gpu.stream, shape,
-                  ARGUMENTS(row, kv->tokens * row_words, kv->step)));
+                  ARGUMENTS(row, (row_of_step(kv, 1) - row) / sizeof(uint64_t), kv->step)));
 }
 
 static void await_ticket(struct kv *kv, concordia_ticket ticket)
@@ -151,8 +162,7 @@ static void check_last_token(const struct kv *kv)
     uint64_t token = kv->step % kv->tokens;
     must_succeed(concordia_read(kv->store, "kv", token * kv->token_bytes, logged, kv->token_bytes));
     for (uint64_t i = 0; i < kv->tensors; i++)
-        CU(cuMemcpyDtoHAsync(live + i * kv->row_bytes,
-                             kv->memory + (i * kv->tokens + token) * kv->row_bytes, kv->row_bytes,
+        CU(cuMemcpyDtoHAsync(live + i * kv->row_bytes, row_of_step(kv, i), kv->row_bytes,
                              gpu.stream));
     CU(cuStreamSynchronize(gpu.stream));
     if (memcmp(logged, live, kv->token_bytes) != 0)

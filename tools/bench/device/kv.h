@@ -12,6 +12,7 @@ struct kv {
     CUdeviceptr memory;
     uint64_t tensors, row_bytes, tokens; /* a token is one row in each tensor */
     uint64_t token_bytes, bytes;
+    bool is_contiguous;     /* a token's rows lie side by side instead */
     bool is_logged_in_full; /* even when it is declared */
     CUfunction write_token;
 

@@ -42,7 +42,7 @@ static void measure(CUfunction kernel, CUstream stream, const char *name)
         samples_add(&added, with - without);
     }
     report_note("%.0f ns added", samples_median(&added));
-    report(&hooked, &direct, "launch.%s", name);
+    report(figure_of_pairs(&hooked, &direct), "launch.%s", name);
 }
 
 void bench_launch(void)

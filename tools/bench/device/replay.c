@@ -193,6 +193,6 @@ void bench_replay(void)
     for (enum life life = RECORDED; life < LIVES; life++)
         for (size_t i = 0; i < COUNT_OF(calls); i++)
             if (life == REPLAYED || calls[i].run != decode_token) /* which has a commit in it */
-                report(&results->of[life][i], &results->of[ALONE][i], "replay.%s.%s",
+                report(figure_of(&results->of[life][i], &results->of[ALONE][i]), "replay.%s.%s",
                        life == REPLAYED ? "replayed" : "recorded", calls[i].name);
 }

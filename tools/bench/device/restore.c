@@ -27,9 +27,10 @@ static void log_every_token(struct kv *kv)
     kv_close(kv);
 }
 
-static void measure(uint64_t tokens, const char *name)
+static void measure(uint64_t tokens, bool is_contiguous, const char *name)
 {
     struct kv kv = kv_of_tokens(tokens);
+    kv.is_contiguous = is_contiguous;
     kv.is_logged_in_full = true;
     if (!has_device_room(kv_capacity(&kv, CONCORDIA_TRACK_DECLARED), kv.bytes, kv.bytes))
         return;
@@ -58,14 +59,17 @@ static void measure(uint64_t tokens, const char *name)
             give_up("the restored bytes differ from those that were logged");
     }
 
-    report(&restores, &copies, "restore.%s", name);
-    report(&with_open, &copies, "restore.%s.opening", name);
+    CU(cuMemFree(kv.memory));
+    CU(cuMemFreeHost(copy.host));
+    report(figure_of_pairs(&restores, &copies), "restore.%s", name);
+    report(figure_of_pairs(&with_open, &copies), "restore.%s.opening", name);
 }
 
 /* Two sizes, to tell what every restore costs from what each byte does. */
 void bench_restore(void)
 {
     gpu_open(embedded_bench_cu);
-    measure(scaled(4096, 32), "large");
-    measure(scaled(128, 8), "small");
+    measure(scaled(4096, 32), false, "layered");
+    measure(scaled(4096, 32), true, "contiguous");
+    measure(scaled(128, 8), false, "small");
 }

@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "tools/bench/device/benchmarks.h"
-#include "tools/bench/device/engine.h"
 #include "tools/bench/rig/program.h"
 
 #define PROMPT_TOKENS_PER_STEP 16
@@ -57,7 +56,7 @@ static const char *folder(void)
 
 static const char *model(void)
 {
-    return *folder() ? folder() : engine_random_model();
+    return *folder() ? folder() : scaled(true, false) ? "small" : "tiny";
 }
 
 void supervised_check_model(void)

@@ -115,7 +115,7 @@ void bench_swap(void)
         samples_add(&usual, undisturbed.mean_ms);
     }
     concordia_executor_close(executor);
-    report(&longest, &usual_longest, "swap.longest_gap");
-    report(&handover, &usual, "swap.handover");
-    report(&compile, NULL, "swap.compile");
+    report(figure_of_pairs(&longest, &usual_longest), "swap.longest_gap");
+    report(figure_of_pairs(&handover, &usual), "swap.handover");
+    report(figure_of(&compile, NULL), "swap.compile");
 }

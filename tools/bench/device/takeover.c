@@ -11,7 +11,6 @@
 #include "store/inspect.h"
 #include "tools/bench/device/benchmarks.h"
 #include "tools/bench/device/supervised.h"
-#include "tools/bench/rig/gpu.h"
 #include "tools/bench/rig/program.h"
 #include "tools/bench/rig/report.h"
 
@@ -156,21 +155,21 @@ static void measure(struct context *context, int tokens, const char *name)
 
     for (enum way way = 0; way < WAYS; way++) {
         report_note("killed at token %.0f", samples_median(&context->of[way].tokens_at_kill));
-        report(&context->of[way].outage, &context->step, "takeover.%s.%s", name, way_names[way]);
+        report(figure_of(&context->of[way].outage, &context->step), "takeover.%s.%s", name,
+               way_names[way]);
         if (way != RECOMPUTE)
-            report(&context->of[way].until_open, &context->step, "takeover.%s.%s.opening", name,
-                   way_names[way]);
+            report(figure_of(&context->of[way].until_open, &context->step),
+                   "takeover.%s.%s.opening", name, way_names[way]);
     }
-    report(&context->step_beside_standby, &context->step, "takeover.%s.followed", name);
+    report(figure_of(&context->step_beside_standby, &context->step), "takeover.%s.followed", name);
 }
 
 void bench_takeover(void)
 {
     store = store_path();
-    gpu_identify();
-    if (!has_room(gpu.is_softgpu ? 256 * MIB : GIB, 0))
+    if (!has_room(128 * MIB, 128 * MIB))
         return;
-    setenv("CONCORDIA_SIZE", gpu.is_softgpu ? "128M" : "512M", 0);
+    setenv("CONCORDIA_SIZE", "128M", 0);
     supervised_check_model();
     measure(&contexts[0], SHORT_CONTEXT, "50");
     measure(&contexts[1], GROWTH * SHORT_CONTEXT, "500");

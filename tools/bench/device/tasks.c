@@ -95,7 +95,7 @@ void bench_tasks(void)
     if (after - before != increments)
         give_up("%lu tasks and launches counted to %lu", increments, after - before);
 
-    report(&tasks.submit, &launches.submit, "tasks.submit");
-    report(&tasks.round_trip, &launches.round_trip, "tasks.round_trip");
-    report(&tasks.in_burst, &launches.in_burst, "tasks.burst");
+    report(figure_of_pairs(&tasks.submit, &launches.submit), "tasks.submit");
+    report(figure_of_pairs(&tasks.round_trip, &launches.round_trip), "tasks.round_trip");
+    report(figure_of_pairs(&tasks.in_burst, &launches.in_burst), "tasks.burst");
 }

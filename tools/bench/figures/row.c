@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define LABEL_WIDTH 36
+#define UNIT_WIDTH 6
+#define FIGURE_WIDTH 52
 
 bool device_is_softgpu(const char *device)
 {
@@ -57,18 +59,21 @@ static int decimals(double number)
     return number >= 1000 ? 0 : number >= 100 ? 1 : number >= 10 ? 2 : number >= 0.1 ? 3 : 5;
 }
 
-static void print_figure(FILE *to, const struct figure *figure, const char *unit)
+/* Blanks are printed only before what follows them. Returns how many are still owed. */
+static int print_figure(FILE *to, const struct figure *figure, const char *unit)
 {
-    char spread[16] = "";
+    if (figure->samples == 0)
+        return FIGURE_WIDTH - fprintf(to, " not measured");
+    int width = fprintf(to, " %9.*f %s", decimals(figure->value), figure->value, unit);
+    if (figure->baseline > 0) {
+        int blanks = UNIT_WIDTH - (int)strlen(unit);
+        width +=
+            fprintf(to, "%*s %9.*f %-*s %9.*f", blanks, "", decimals(figure->baseline),
+                    figure->baseline, UNIT_WIDTH, unit, decimals(figure->ratio), figure->ratio);
+    }
     if (figure->samples > 1)
-        snprintf(spread, sizeof spread, "%.1f%%", 100 * figure->spread);
-    fprintf(to, " %9.*f %-6s", decimals(figure->value), figure->value, unit);
-    if (figure->baseline > 0)
-        fprintf(to, " %9.*f %-6s %9.*f", decimals(figure->baseline), figure->baseline, unit,
-                decimals(figure->ratio), figure->ratio);
-    else
-        fprintf(to, " %26s", "");
-    fprintf(to, " %7s", spread);
+        width += fprintf(to, "%*.1f%%", FIGURE_WIDTH - 1 - width, 100 * figure->spread);
+    return FIGURE_WIDTH - width;
 }
 
 static void print_goal(FILE *to, const struct goal *goal, const char *unit, enum verdict verdict)
@@ -88,12 +93,9 @@ void row_print(FILE *to, const struct row *row, const struct finding *finding)
     bool is_measured = finding->figure.samples > 0;
     print_heading(to, row);
     fprintf(to, "  %-*s", LABEL_WIDTH, row->label);
-    if (is_measured)
-        print_figure(to, &finding->figure, row->unit);
-    else
-        fprintf(to, " %-*s", row->goals[0].kind ? 51 : 0, "not measured");
+    int blanks = print_figure(to, &finding->figure, row->unit);
     for (size_t i = 0; i < ROW_GOALS && row->goals[i].kind; i++) {
-        fputs(i ? "; " : "  ", to);
+        fprintf(to, "%*s", i ? 0 : blanks + 2, i ? "; " : "");
         print_goal(to, &row->goals[i], row->unit, finding->verdicts[i]);
     }
     fputc('\n', to);

@@ -44,18 +44,27 @@ struct figure figure_of(const struct samples *measured, const struct samples *ba
 {
     struct figure figure = {measured->count, samples_median(measured),
                             .spread = spread_of(measured)};
-    if (!baseline)
-        return figure;
-    figure.baseline = samples_median(baseline);
-    figure.ratio = figure.value / figure.baseline;
-    if (measured->count == baseline->count) {
-        struct samples ratios = {0};
-        for (size_t i = 0; i < measured->count; i++)
-            samples_add(&ratios, measured->values[i] / baseline->values[i]);
-        figure.ratio = samples_median(&ratios);
-        figure.spread = spread_of(&ratios);
+    if (baseline) {
+        figure.baseline = samples_median(baseline);
+        figure.ratio = figure.value / figure.baseline;
     }
     return figure;
+}
+
+struct figure figure_of_pairs(const struct samples *measured, const struct samples *baseline)
+{
+    struct samples ratios = {0}, partners = *baseline;
+    for (size_t i = 0; i < measured->count; i++)
+        samples_add(&ratios, measured->values[i] / baseline->values[i]);
+    partners.count = measured->count;
+    return (struct figure){ratios.count, samples_median(measured), samples_median(&partners),
+                           samples_median(&ratios), spread_of(&ratios)};
+}
+
+/* The notch of a box plot: 1.58 interquartile ranges, over the root of the count. */
+double figure_margin(const struct figure *figure)
+{
+    return 1.58 * 2 * figure->spread / sqrt((double)figure->samples);
 }
 
 double us_since(uint64_t start)

@@ -26,11 +26,17 @@ void samples_add(struct samples *samples, double value);
 /* NAN if there are none. */
 double samples_median(const struct samples *samples);
 
-/*
- * The medians. With as many samples of each, they are taken to come in pairs from the same moment,
- * and the ratio and spread are those of the pairs' ratios. `baseline` may be NULL.
- */
+/* The medians and their ratio, with the spread of `measured`. `baseline` may be NULL. */
 struct figure figure_of(const struct samples *measured, const struct samples *baseline);
+
+/*
+ * For samples that were taken in pairs: the ratio and the spread are those of the pairs' ratios.
+ * The baseline may have more after those.
+ */
+struct figure figure_of_pairs(const struct samples *measured, const struct samples *baseline);
+
+/* How far the true median may lie from the figure's, at about 95% confidence, as a share of it. */
+double figure_margin(const struct figure *figure);
 
 double us_since(uint64_t start);
 double ms_since(uint64_t start);

@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 #include <limits.h>
+#include <math.h>
 #include <stdarg.h>
 #include <sys/statvfs.h>
 
@@ -21,17 +22,15 @@ void report_note(const char *format, ...)
     va_end(arguments);
 }
 
-void report(const struct samples *measured, const struct samples *baseline, const char *name_format,
-            ...)
+void report(struct figure figure, const char *name_format, ...)
 {
     char name[64];
     va_list arguments;
     va_start(arguments, name_format);
     vsnprintf(name, sizeof name, name_format, arguments);
     va_end(arguments);
-    if (measured->count == 0 || (baseline && baseline->count == 0))
+    if (figure.samples == 0 || !isfinite(figure.ratio))
         give_up("%s has no samples", name);
-    struct figure figure = figure_of(measured, baseline);
     printf(LINE_FIGURE "%s %zu %.6g %.6g %.6g %.3g %s\n", name, figure.samples, figure.value,
            figure.baseline, figure.ratio, figure.spread, note);
     note[0] = '\0';
@@ -50,12 +49,14 @@ bool has_room(uint64_t store_bytes, uint64_t memory_bytes)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", store_path());
     remove(path);
+    const char *parent =
+        dirname(dirname(path)); /* of the scratch folder, which the user never chose */
     struct statvfs folder;
-    if (statvfs(dirname(path), &folder) != 0)
-        give_up("cannot examine %s: %m", path);
+    if (statvfs(parent, &folder) != 0)
+        give_up("cannot examine %s: %m", parent);
     uint64_t room = folder.f_bavail * folder.f_frsize, memory = machine_free_memory();
     if (store_bytes > room) {
-        skip("it needs %s in %s, which has %s free", size_text(store_bytes).text, dirname(path),
+        skip("it needs %s in %s, which has %s free", size_text(store_bytes).text, parent,
              size_text(room).text);
         return false;
     }

@@ -8,16 +8,14 @@
 /* Says something more about the next row that is reported. */
 void report_note(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* `baseline` may be NULL. */
-void report(const struct samples *measured, const struct samples *baseline, const char *name_format,
-            ...) PRINTF_LIKE(3, 4);
+void report(struct figure figure, const char *name_format, ...) PRINTF_LIKE(2, 3);
 
 /* The store that a benchmark may replace as it likes. */
 const char *store_path(void);
 
 /*
- * Whether there is room for so much in the store's folder, and so much memory besides. If not, it
- * is a skip, of the rows that go unreported.
+ * Removes the store, and says whether there is room for so much in the store's folder, and so much
+ * memory besides. If not, it is a skip, of the rows that go unreported.
  */
 bool has_room(uint64_t store_bytes, uint64_t memory_bytes);
 

@@ -57,9 +57,9 @@ void bench_memory(void)
         samples_add(&lmdb, baseline_lmdb(lap / 4, source, lap));
     }
     for (int pace = 0; pace < PACES; pace++)
-        report(&rates[pace], &copies, "memory.%s", paces[pace].name);
+        report(figure_of_pairs(&rates[pace], &copies), "memory.%s", paces[pace].name);
     for (int pace = 0; pace < PACES && samples_median(&lmdb) > 0; pace++)
-        report(&rates[pace], &lmdb, "memory.%s.lmdb", paces[pace].name);
+        report(figure_of_pairs(&rates[pace], &lmdb), "memory.%s.lmdb", paces[pace].name);
 }
 
 void bench_disk(void)
@@ -84,7 +84,7 @@ void bench_disk(void)
             must(concordia_close(store));
             samples_add(&plain, baseline_disk(source, DISK_COMMITS, syncs));
         }
-        report(&rates, &plain, "disk.%s", paces[pace].name);
+        report(figure_of_pairs(&rates, &plain), "disk.%s", paces[pace].name);
     }
 }
 
@@ -115,7 +115,7 @@ void bench_read(void)
     for (uint64_t i = 0; i < count; i++)
         if (memcmp(target + i * COMMIT_BYTES, source, COMMIT_BYTES) != 0)
             give_up("the bytes read differ from those that were committed");
-    report(&reads, &copies, "read.verified");
+    report(figure_of_pairs(&reads, &copies), "read.verified");
     must(concordia_close(store));
     free(target);
 }

@@ -65,8 +65,8 @@ void bench_churn(void)
     samples_add(&late, private_megabytes());
     samples_add(&amplification, (double)bench_counter(store, "written_bytes") /
                                     (double)bench_counter(store, "payload_bytes"));
-    report(&amplification, NULL, "churn.amplification");
-    report(&late, &early, "churn.memory");
+    report(figure_of(&amplification, NULL), "churn.amplification");
+    report(figure_of(&late, &early), "churn.memory");
     must(concordia_close(store));
 }
 
@@ -107,10 +107,10 @@ void bench_opening(void)
 {
     struct samples own = {0}, few = {0}, many = {0};
     if (time_opening(RECORDS, RECORDS, &own))
-        report(&own, NULL, "open.objects");
+        report(figure_of(&own, NULL), "open.objects");
     if (!time_opening(RECORDS, RECORDS_PER_EPOCH, &few))
         return;
-    report(&few, NULL, "open.records");
+    report(figure_of(&few, NULL), "open.records");
     if (time_opening(10 * RECORDS, RECORDS_PER_EPOCH, &many))
-        report(&many, &few, "open.growth");
+        report(figure_of(&many, &few), "open.growth");
 }

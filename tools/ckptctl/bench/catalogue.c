@@ -22,7 +22,7 @@ static const struct row delta[] = {
     {"delta.traced", DELTA, "traced", "us", GOAL(RATIO_AT_MOST, 0.001, "GPU")},
     {"delta.hashed", DELTA, "hashed", "us", NO_GOAL},
     {"delta.shadow", DELTA, "shadow", "us", NO_GOAL},
-    {"delta.hashed.bandwidth", "The same as a rate", "a kernel that only reads", "hashed", "GB/s",
+    {"delta.hashed.bandwidth", "Hashing those 256 MiB", "a kernel that only reads", "the whole commit, as a rate", "GB/s",
      GOAL(RATIO_AT_LEAST, 0.8, "GPU")},
 };
 
@@ -54,11 +54,13 @@ static const struct row swap[] = {
 };
 
 #define RESTORE "A verified restore", "a copy from pinned memory"
+#define RESTORE_ROWS(name, label, goals) \
+    {"restore." name, RESTORE, label, "GB/s", goals}, \
+    {"restore." name ".opening", RESTORE, "the same, with opening the store", "GB/s", NO_GOAL}
 static const struct row restore[] = {
-    {"restore.large", RESTORE, "512 MiB", "GB/s", GOAL(RATIO_AT_LEAST, 0.8, NULL)},
-    {"restore.large.opening", RESTORE, "512 MiB, with opening the store", "GB/s", NO_GOAL},
-    {"restore.small", RESTORE, "16 MiB", "GB/s", NO_GOAL},
-    {"restore.small.opening", RESTORE, "16 MiB, with opening the store", "GB/s", NO_GOAL},
+    RESTORE_ROWS("layered", "512 MiB into 64 tensors", GOAL(RATIO_AT_LEAST, 0.8, NULL)),
+    RESTORE_ROWS("contiguous", "512 MiB into one", GOAL(RATIO_AT_LEAST, 0.8, NULL)),
+    RESTORE_ROWS("small", "16 MiB into 64 tensors", NO_GOAL),
 };
 
 #define INSTRUMENTED "A step's kernels, rewritten and marking their writes", "the originals"

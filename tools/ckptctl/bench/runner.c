@@ -1,7 +1,7 @@
 #include "tools/ckptctl/bench/runner.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -117,6 +117,35 @@ static void follow(struct session *session, struct process *process, int output)
     process_end_all(process, 0);
 }
 
+/* They would break up the table, so they are shown only to explain a failure. */
+static void show_messages(int fd)
+{
+    char text[4096];
+    ssize_t length = pread(fd, text, sizeof text - 1, 0);
+    text[length > 0 ? length : 0] = '\0';
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            say("%s", line);
+}
+
+static int run_program(struct session *session, const char *const *argv, char *const *variables)
+{
+    int ends[2] = {-1, -1}, messages = memfd_create("messages", MFD_CLOEXEC);
+    struct process process;
+    int status = messages < 0 || pipe2(ends, O_CLOEXEC) || fcntl(ends[0], F_SETFL, O_NONBLOCK)
+                     ? fail_errno("cannot start %s", argv[0])
+                     : process_start_with(&process, (char *const *)argv,
+                                          (int[]){STDIN_FILENO, ends[1], messages}, variables);
+    if (!status)
+        follow(session, &process, ends[0]);
+    if (session->failed)
+        show_messages(messages);
+    close(ends[0]);
+    close(ends[1]);
+    close(messages);
+    return status;
+}
+
 static int run_in(struct session *session, const char *folder)
 {
     const struct bench_runner *runner = session->runner;
@@ -127,38 +156,31 @@ static int run_in(struct session *session, const char *folder)
         status = part_find(PART_ENGINE, engine);
     if (status)
         return status;
-    int ends[2];
-    if (!realpath("/proc/self/exe", self) || pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno("cannot start %s", program);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    if (!realpath("/proc/self/exe", self))
+        return fail_errno("cannot tell where ckptctl lies");
 
     snprintf(store, sizeof store, "CONCORDIA_STORE=%s/store", folder);
     char *variables[] = {store, traits & NEEDS_PRELOAD ? NULL : runner->plain_preload, NULL};
-    const char *words[] = {program,       "--small", session->part->name, engine, self,
-                           runner->model, NULL};
-    if (!runner->report.quick)
-        words[1] = program;
-    struct process process;
-    status = process_start_with(&process, (char *const *)words + !runner->report.quick,
-                                (int[]){STDIN_FILENO, ends[1], STDERR_FILENO}, variables);
-    if (!status)
-        follow(session, &process, ends[0]);
-    close(ends[0]);
-    close(ends[1]);
-    return status;
+    const char *name = session->part->name;
+    const char *full[] = {program, name, engine, self, runner->model, NULL};
+    const char *small[] = {program, "--small", name, engine, self, runner->model, NULL};
+    return run_program(session, runner->report.quick ? small : full, variables);
 }
 
 void bench_run_part(struct bench_runner *runner, const struct bench_part *part)
 {
     struct session session = {.runner = runner, .part = part};
-    const char *parent = part->traits & NEEDS_DISK ? runner->disk_parent : STORE_DEFAULT_ROOT;
+    const char *parent = runner->disk_parent ? runner->disk_parent : BENCH_DEFAULT_DISK;
+    if (!(part->traits & NEEDS_DISK))
+        parent = STORE_DEFAULT_ROOT;
     char folder[PATH_MAX];
     if (runner->stop_signal) {
         note_reason(&session, false, "interrupted");
     } else if (part->traits & NEEDS_DEVICE && !runner->report.device) {
         note_reason(&session, false, runner->device_lack);
     } else if (scratch_folder_make(parent, "bench", folder)) {
-        note_reason(&session, false, error_message());
+        /* A folder that the user named is worth a failure. */
+        note_reason(&session, part->traits & NEEDS_DISK && runner->disk_parent, error_message());
     } else {
         if (run_in(&session, folder))
             note_reason(&session, true, error_message());

@@ -4,9 +4,11 @@
 
 #include "tools/ckptctl/bench/report.h"
 
+#define BENCH_DEFAULT_DISK "/var/tmp"
+
 struct bench_runner {
     struct bench_report report;
-    const char *disk_parent;
+    const char *disk_parent; /* NULL: the default */
     const char *model;       /* a folder, or "" */
     char *plain_preload;     /* "LD_PRELOAD=...", without the preload library */
     const char *device_lack; /* why there is no device */

@@ -14,7 +14,7 @@
 
 static bool as_json, softgpu;
 static unsigned chosen; /* a bit for each part */
-static struct bench_runner runner = {.disk_parent = "/var/tmp", .model = ""};
+static struct bench_runner runner = {.model = ""};
 
 static bool read_part(const char *text, void *bits)
 {
@@ -113,7 +113,7 @@ const struct command bench_command = {
              "shrink every size, to see that it works"},
             {"softgpu", &switch_type, &softgpu, "emulate a GPU on the CPU"},
             {"folder", &path_type, &runner.disk_parent,
-             "for disk: a folder on it (default: /var/tmp)"},
+             "for disk: a folder on it (default: " BENCH_DEFAULT_DISK ")"},
             {"model", &path_type, &runner.model,
              "for takeover: a Hugging Face folder\n(default: random weights)"},
             {"json", &switch_type, &as_json,
