@@ -244,6 +244,7 @@ int concordia_set_cache(concordia_store *store, const char *name, int evictable)
 /*
  * These wait for the commits in flight and see the newest sealed epoch. Holes read as zeros; to
  * read past the end is an error. A device view is written as by concordia_restore.
+ * After a failure the memory is unspecified.
  */
 int concordia_read(concordia_store *store, const char *name, uint64_t offset, void *bytes,
                    size_t length);

@@ -19,7 +19,7 @@ void loader_init(struct loader *loader, struct checkpoint *checkpoint, const str
     /* Only a writer knows that the room it reads is not reused between the check and the use. */
     *loader = (struct loader){checkpoint, load,
                               .bulk = {checkpoint->store, .in_place = checkpoint->store->writer},
-                              .batches = {view, checkpoint->device, handler, stream}};
+                              .batches = {view, checkpoint->device, handler, .stream = stream}};
 }
 
 static int take_verified(void *context, uint64_t offset, const void *bytes, uint64_t length)
