@@ -112,7 +112,11 @@ START_TEST(the_superblock_is_checked)
     superblock->required_features = 1;
     expect_refusal(CONCORDIA_DAMAGED, "superblock");
     superblock->checksum = hash64(&superblock->version, FORMAT_PAGE - 16, 0);
-    expect_refusal(CONCORDIA_UNSUPPORTED, "needs a later Concordia");
+    expect_refusal(CONCORDIA_UNSUPPORTED, "needs a later Concordia (format 1, features 0x1)");
+    superblock->required_features = 0;
+    superblock->version = UINT32_MAX;
+    superblock->checksum = hash64(&superblock->version, FORMAT_PAGE - 16, 0);
+    expect_refusal(CONCORDIA_UNSUPPORTED, "needs a later Concordia (format 4294967295,");
 }
 END_TEST
 

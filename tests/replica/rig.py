@@ -73,6 +73,14 @@ class Rig:
     def write(self, last, store=None, **variables):
         return json.loads(self.finish(self.start(*self.scribe(last, store), **variables)).out)
 
+    def write_group(self, lasts):
+        """Runs a rank up to each of these steps, and returns the steps at which they began."""
+        ranks = [
+            self.start(*self.scribe(last), RANK=rank, WORLD_SIZE=len(lasts))
+            for rank, last in enumerate(lasts)
+        ]
+        return {json.loads(self.finish(rank).out)["first_step"] for rank in ranks}
+
     def start_push(self, *options, store=None, **variables):
         return self.start(
             CKPTCTL, "push", "--json", *options, store or self.store, self.url, **variables

@@ -6,23 +6,15 @@ import shutil
 from rig import wait_for
 
 
-def run_group(rig, lasts):
-    ranks = [
-        rig.start(*rig.scribe(last), RANK=rank, WORLD_SIZE=len(lasts))
-        for rank, last in enumerate(lasts)
-    ]
-    return {json.loads(rig.finish(rank).out)["first_step"] for rank in ranks}
-
-
 def epochs_of(rig, store):
     epochs = json.loads(rig.ckptctl("log", "--json", store).out)["epochs"]
     return [(each["epoch"], each["step"], each["history"], each["time"]) for each in epochs]
 
 
 def test_ranks_that_were_pushed_at_different_moments_resume_together(rig):
-    assert run_group(rig, [40, 40]) == {1}
+    assert rig.write_group([40, 40]) == {1}
     assert rig.push("--ranks", "0")["url"] == rig.url + "/rank-0"
-    assert run_group(rig, [70, 70]) == {41}
+    assert rig.write_group([70, 70]) == {41}
     assert rig.push(RANK=1, WORLD_SIZE=2)["held"]["step"] == 70
     epochs = epochs_of(rig, rig.store / "rank-1")
     assert len({history for _, _, history, _ in epochs}) == 2
@@ -34,16 +26,16 @@ def test_ranks_that_were_pushed_at_different_moments_resume_together(rig):
     assert epochs_of(rig, rig.store / "rank-1") == epochs
     assert [rig.check(rig.store / name) for name in ["rank-0", "rank-1"]] == [40, 70]
 
-    assert run_group(rig, [55, 55]) == {41}
+    assert rig.write_group([55, 55]) == {41}
     rig.finish(rig.start_push())
     assert [rig.restored_step(below) for below in ["/rank-0", "/rank-1"]] == [55, 55]
 
 
 def test_a_follower_goes_back_with_its_rank(rig):
     follower = rig.follow()
-    run_group(rig, [30, 60])
+    rig.write_group([30, 60])
     wait_for(lambda: rig.held_step(rig.store / "rank-1") == 60)
-    assert run_group(rig, [45, 45]) == {31}
+    assert rig.write_group([45, 45]) == {31}
     rig.stop(follower)
     rig.ckptctl("pull", rig.url, copy := rig.folder / "copy")
     assert epochs_of(rig, copy / "rank-1") == epochs_of(rig, rig.store / "rank-1")
@@ -51,16 +43,16 @@ def test_a_follower_goes_back_with_its_rank(rig):
 
 
 def test_a_cold_start_keeps_what_the_replicas_held(rig):
-    run_group(rig, [40, 40])
+    rig.write_group([40, 40])
     rig.finish(rig.start_push())
-    assert run_group(rig, [41, 45]) == {41}
+    assert rig.write_group([41, 45]) == {41}
     rig.finish(rig.start_push())
-    assert run_group(rig, [42, 42]) == {42}
+    assert rig.write_group([42, 42]) == {42}
     rig.finish(rig.start_push())
     assert not any("previous" in key for key in rig.sizes())
 
     (rig.store / "rank-0").unlink()
-    assert run_group(rig, [5, 5]) == {1}
+    assert rig.write_group([5, 5]) == {1}
     rig.push("--ranks", "1")
     assert [rig.restored_step(below) for below in ["/rank-1", "/previous/rank-1"]] == [5, 42]
 
@@ -69,7 +61,7 @@ def test_of_a_store_and_a_group_at_one_url_the_later_is_pulled(rig):
     single = rig.folder / "single"
     rig.write(10, store=single)
     rig.push(store=single)
-    run_group(rig, [20, 20])
+    rig.write_group([20, 20])
     rig.finish(rig.start_push())
     rig.ckptctl("pull", rig.url, copy := rig.folder / "copy")
     assert rig.check(copy / "rank-1") == 20
