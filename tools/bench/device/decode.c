@@ -35,10 +35,10 @@ static void run_in_turn(const struct engine_job *jobs, size_t count, struct outc
 
 static void measure_decoding(int batch)
 {
-    const struct engine_job jobs[JOBS_MAX] = {{batch, .executor = NULL},
-                                              {batch, .executor = "auto"},
-                                              {batch, .executor = "resident"},
-                                              {batch, .executor = "inline"}};
+    const struct engine_job jobs[JOBS_MAX] = {{NULL, .batch = batch},
+                                              {"auto", .batch = batch},
+                                              {"resident", .batch = batch},
+                                              {"inline", .batch = batch}};
     struct outcome outcomes[JOBS_MAX] = {0};
     run_in_turn(jobs, JOBS_MAX, outcomes);
     if (scaled(true, false))
@@ -66,8 +66,8 @@ void bench_instrumented(void)
 {
     gpu_identify();
     for (int batch = 1; batch <= 16 && engine_has_room(batch); batch *= 16) {
-        const struct engine_job jobs[] = {{batch, "inline", .traced = true},
-                                          {batch, "inline", .traced = true, .rewritten = true}};
+        const struct engine_job jobs[] = {{"inline", batch, .traced = true},
+                                          {"inline", batch, .traced = true, .rewritten = true}};
         struct outcome outcomes[COUNT_OF(jobs)] = {0};
         run_in_turn(jobs, COUNT_OF(jobs), outcomes);
         report(figure_of_pairs(&outcomes[1].kernel_ms, &outcomes[0].kernel_ms), "instrumented.%d",

@@ -8,8 +8,8 @@
 #include "store/inspect.h"
 
 struct engine_job {
-    int batch;
     const char *executor; /* NULL: no checkpoints, and no preload library */
+    int batch;
     bool traced;          /* the engine's --traced */
     bool rewritten;       /* otherwise the preload library leaves its kernels as they are */
 };

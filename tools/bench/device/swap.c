@@ -13,6 +13,8 @@
 
 extern const char embedded_stamp_cu[];
 
+#define SWAPS scaled(5, 1)
+
 struct gaps {
     double longest_ms, mean_ms, handover_ms;
 };
@@ -20,24 +22,15 @@ struct gaps {
 static concordia_executor *executor;
 static uint32_t slot;
 static struct word stamped;
-static unsigned definitions;
+static unsigned definitions, newest_version;
 static _Atomic bool is_defining;
 static double define_ms;
 
-static uint32_t newest_version(void)
-{
-    return 1 + definitions % 2;
-}
-
-/*
- * The comment makes NVRTC compile each time. The code alternates between two versions, so that
- * softgpu, which runs `cc` at a kernel's first launch, finds both in its cache after the first two.
- */
+/* The comment is never the same, so that NVRTC compiles each time. */
 static void *define_next(void *new_slot)
 {
     char source[1024];
-    definitions++;
-    snprintf(source, sizeof source, "// %u\n#define VERSION %u\n%s", definitions, newest_version(),
+    snprintf(source, sizeof source, "// %u\n#define VERSION %u\n%s", ++definitions, ++newest_version,
              embedded_stamp_cu);
     uint64_t start = clock_now();
     must_succeed(concordia_operator_define(executor, "stamp", source, new_slot));
@@ -73,7 +66,7 @@ static struct gaps stream_tasks(double least_ms)
             gaps.handover_ms = gap;
         version = ran;
     }
-    if (version != newest_version())
+    if (version != newest_version)
         give_up("the old code ran after it had been replaced");
     gaps.mean_ms = ms_since(start) / (double)count;
     return gaps;
@@ -91,6 +84,25 @@ static struct gaps stream_through_swap(void)
     return gaps;
 }
 
+static void start_executor(void)
+{
+    newest_version = 0;
+    must_succeed(concordia_executor_open(&executor));
+    define_next(&slot);
+    run_task();
+}
+
+/* softgpu runs `cc` for each new image, which no driver does, so the same images come beforehand. */
+static void fill_cache_of_softgpu(void)
+{
+    start_executor();
+    for (uint64_t i = 0; i < SWAPS; i++) {
+        define_next(&slot);
+        run_task();
+    }
+    concordia_executor_close(executor);
+}
+
 void bench_swap(void)
 {
     gpu_open(embedded_bench_cu);
@@ -99,14 +111,12 @@ void bench_swap(void)
     snprintf(cache, sizeof cache, "%s.cache", store_path());
     setenv("CONCORDIA_CACHE", cache, 1);
     setenv("CONCORDIA_EXECUTOR", "resident", 1);
-    must_succeed(concordia_executor_open(&executor));
-    for (uint64_t i = 0; i < scaled(2, 1); i++) {
-        define_next(&slot);
-        run_task();
-    }
+    if (scaled(gpu.is_softgpu, false))
+        fill_cache_of_softgpu();
+    start_executor();
 
     struct samples longest = {0}, handover = {0}, compile = {0}, usual_longest = {0}, usual = {0};
-    for (struct rounds rounds = rounds_within(5, 15, 8); rounds_go_on(&rounds);) {
+    for (uint64_t i = 0; i < SWAPS; i++) {
         struct gaps swapping = stream_through_swap(), undisturbed = stream_tasks(define_ms);
         samples_add(&longest, swapping.longest_ms);
         samples_add(&handover, swapping.handover_ms);

@@ -82,6 +82,7 @@ def publish(source: Path, page: Path) -> None:
     if not end:
         sys.exit(f"{page} lacks the marks around its table")
     folder = page.with_suffix("")
+    folder.mkdir(exist_ok=True)
     plots.draw_all(report, folder)
     (folder / "bench.json").write_text(text, encoding="utf-8")
     page.write_text(f"{before}{begin}\n\n{table(report)}\n\n{end}{after}", encoding="utf-8")

@@ -53,7 +53,8 @@ static int churn_until(concordia_store *store, uint64_t places, uint64_t *done, 
 
 void bench_churn(void)
 {
-    uint64_t capacity = CHURN_STORE_BYTES, places = capacity / 2 / CHURN_WRITE_BYTES, done = 0;
+    uint64_t capacity = CHURN_STORE_BYTES, done = 0;
+    uint64_t places = max_u64(capacity / 2 / CHURN_WRITE_BYTES, 1);
     if (!has_room(capacity, 0))
         return;
     concordia_store *store = bench_open(capacity);

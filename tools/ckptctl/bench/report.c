@@ -13,7 +13,7 @@ static const char *or_null(const char *text)
 
 static json_t *describe_device(const struct bench_report *report, int cuda_version)
 {
-    const struct device *device = report->device;
+    const struct device_info *device = report->device;
     if (!device)
         return json_null();
     char cuda[32];

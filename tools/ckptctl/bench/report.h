@@ -10,7 +10,7 @@
 struct bench_report {
     FILE *table;
     bool quick;
-    const struct device *device; /* NULL: there is none, or no part needs one */
+    const struct device_info *device; /* NULL: there is none, or no part needs one */
     json_t *json;
     unsigned verdicts[3]; /* how many goals had each */
     bool has_failure;

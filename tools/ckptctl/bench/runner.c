@@ -71,12 +71,13 @@ static char *after(char *line, const char *start)
 
 static void take_line(struct session *session, char *line)
 {
-    if (after(line, LINE_FIGURE))
-        take_figure(session, after(line, LINE_FIGURE));
-    else if (after(line, LINE_SKIP))
-        note_reason(session, false, after(line, LINE_SKIP));
-    else if (after(line, LINE_FAILED))
-        note_reason(session, true, after(line, LINE_FAILED));
+    char *rest;
+    if ((rest = after(line, LINE_FIGURE)))
+        take_figure(session, rest);
+    else if ((rest = after(line, LINE_SKIP)))
+        note_reason(session, false, rest);
+    else if ((rest = after(line, LINE_FAILED)))
+        note_reason(session, true, rest);
     else
         say("%s", line);
 }

@@ -44,7 +44,7 @@ static bool needs_device(void)
 /* A machine with no driver still has stores to measure. */
 static int find_device(int *cuda_version)
 {
-    static struct device device;
+    static struct device_info device;
     static char lack[512];
     int count, status = device_start_driver(softgpu, &count);
     if (!status)

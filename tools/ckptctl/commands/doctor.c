@@ -87,7 +87,7 @@ static struct finding check_devices(void)
         return found(RESULT_SKIPPED, NULL, "needs a driver");
     struct finding finding = {.result = RESULT_OK};
     for (int i = 0; i < device_count; i++) {
-        struct device device;
+        struct device_info device;
         if (device_describe(i, &device))
             return found(RESULT_FAILED, "See what nvidia-smi says of it.", "%s", error_message());
         size_t used = strlen(finding.detail);

@@ -31,10 +31,10 @@ int device_start_driver(bool softgpu, int *count)
     return status;
 }
 
-int device_describe(int ordinal, struct device *device)
+int device_describe(int ordinal, struct device_info *device)
 {
     CUdevice handle;
-    *device = (struct device){0};
+    *device = (struct device_info){0};
     CUresult result = cu.DeviceGet(&handle, ordinal);
     if (!result)
         result = cu.DeviceGetName(device->name, sizeof device->name - 1, handle);

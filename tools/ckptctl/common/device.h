@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-struct device {
+struct device_info {
     char name[128];
     bool emulated; /* by softgpu */
     int major, minor;
@@ -13,6 +13,6 @@ struct device {
 /* Loads and initialises the system's driver, or else softgpu. `count` is at least 1. */
 int device_start_driver(bool softgpu, int *count);
 
-int device_describe(int ordinal, struct device *device);
+int device_describe(int ordinal, struct device_info *device);
 
 #endif

@@ -76,7 +76,7 @@ struct drill {
     int stop_signal;
 
     struct attempt undisturbed;
-    struct device device; /* its name is empty if the program used none */
+    struct device_info device; /* its name is empty if the program used none */
     struct planner planner;
     struct outcome *outcomes;
     size_t outcome_count, outcome_capacity, outcomes_printed;

@@ -60,7 +60,7 @@ static json_t *totals_json(const uint64_t *totals)
     return counters;
 }
 
-static json_t *device_json(const struct device *device)
+static json_t *device_json(const struct device_info *device)
 {
     if (!device->name[0])
         return json_null();

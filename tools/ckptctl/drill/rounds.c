@@ -160,7 +160,7 @@ static void identify_device(struct drill *drill)
     int count;
     if (used_device(drill) && (device_start_driver(drill->options->softgpu, &count) ||
                                device_describe(0, &drill->device)))
-        drill->device = (struct device){.name = "unknown"};
+        drill->device = (struct device_info){.name = "unknown"};
 }
 
 /* Leaves out of the default mix what cannot happen to this program; refuses to if it was asked. */
