@@ -1,4 +1,6 @@
 /* What the example engine loses to a commit at every step, and to having its kernels rewritten. */
+#include <stdio.h>
+
 #include "base/util.h"
 #include "tools/bench/device/benchmarks.h"
 #include "tools/bench/device/engine.h"
@@ -47,9 +49,13 @@ static void measure_decoding(int batch)
         const struct engine_run *run = &outcomes[i].last;
         struct figure figure = figure_of_pairs(&outcomes[i].step_ms, &outcomes[0].step_ms);
         double step_us = 1000 * figure.baseline;
-        report_note("%+.0f us a step, give or take %.0f; %lu of %lu commits resident; model: %s",
-                    (figure.ratio - 1) * step_us, figure_margin(&figure) * figure.ratio * step_us,
-                    run->counters[COUNTER_RESIDENT_COMMITS], run->steps, engine_random_model());
+        char margin[48] = "";
+        if (figure.samples >= 5) /* fewer have no quartiles to speak of */
+            snprintf(margin, sizeof margin, ", give or take %.0f",
+                     figure_margin(&figure) * figure.ratio * step_us);
+        report_note("%+.0f us a step%s; %lu of %lu commits resident; model: %s",
+                    (figure.ratio - 1) * step_us, margin, run->counters[COUNTER_RESIDENT_COMMITS],
+                    run->steps, engine_random_model());
         report(figure, "decode.%s.%d", jobs[i].executor, batch);
     }
 }

@@ -10,8 +10,8 @@
 struct engine_job {
     const char *executor; /* NULL: no checkpoints, and no preload library */
     int batch;
-    bool traced;          /* the engine's --traced */
-    bool rewritten;       /* otherwise the preload library leaves its kernels as they are */
+    bool traced;    /* the engine's --traced */
+    bool rewritten; /* otherwise the preload library leaves its kernels as they are */
 };
 
 struct engine_run {
