@@ -260,3 +260,19 @@ KERNEL insist(u32 *words)
 {
     assert(words[0] == 1);
 }
+
+/* Threads before `first` end at once. It is the first to pause: it waits for the last, or votes. */
+KERNEL pause_late(u32 *out, u32 first, u32 mask, u32 waits)
+{
+    u32 index = threadIdx.y * blockDim.x + threadIdx.x, count = blockDim.x * blockDim.y;
+    volatile u32 kept[2] = {index, threadIdx.y};
+    volatile u32 *mine = out + blockIdx.x * count;
+    u32 ballot = 0;
+
+    if (index == first && waits)
+        while (!mine[count - 1])
+            continue;
+    if (index >= first && !waits)
+        ballot = __popc(__ballot_sync(mask, 1));
+    mine[index] += 1 + (kept[0] << 8 | kept[1] << 16 | ballot << 24);
+}

@@ -49,6 +49,26 @@ START_TEST(warps_and_blocks_cooperate)
 }
 END_TEST
 
+START_TEST(threads_that_run_in_turn_carry_on_when_one_pauses)
+{
+    enum {
+        WIDTH = 10,
+        THREADS = 7 * WIDTH
+    };
+    uint32_t out[2][THREADS], mask = ~0u, waits = _i == 0, first = _i == 2 ? 63 : 37;
+    CUdeviceptr memory = new_zeros(sizeof out);
+
+    OK(cuLaunchKernel(kernel("pause_late"), 2, 1, 1, WIDTH, THREADS / WIDTH, 1, 0, NULL,
+                      ARGUMENTS(&memory, &first, &mask, &waits), NULL));
+    read_back(out, memory, sizeof out);
+    for (uint32_t i = 0; i < THREADS; i++) {
+        uint32_t voters = waits || i < first ? 0 : i < 64 ? 64 - first : THREADS - 64;
+        for (int block = 0; block < 2; block++)
+            ck_assert_uint_eq(out[block][i], 1 + (i << 8 | i / WIDTH << 16 | voters << 24));
+    }
+}
+END_TEST
+
 START_TEST(dynamic_shared_memory_follows_static)
 {
     uint32_t words[100];
@@ -262,6 +282,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests, every_thread_of_a_grid_runs_once);
     tcase_add_test(tests, warps_and_blocks_cooperate);
+    tcase_add_loop_test(tests, threads_that_run_in_turn_carry_on_when_one_pauses, 0, 3);
     tcase_add_test(tests, dynamic_shared_memory_follows_static);
     tcase_add_test(tests, atomics_lose_no_update);
     tcase_add_test(tests, structures_pass_by_value);

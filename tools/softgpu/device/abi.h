@@ -57,7 +57,8 @@ struct block {
     const u8 *parameters;
     u8 *shared;
     u64 globals;
-    u32 parameter_bytes, shared_bytes, stack_bytes;
+    u8 *variables; /* the memory behind `globals`, of which the first 4 GiB are reached this way */
+    u32 variable_bytes, parameter_bytes, shared_bytes, stack_bytes;
     u32 ctaid[3], nctaid[3], ntid[3];
     /* When each barrier last opened: how many threads came, and how many with a true predicate. */
     u32 arrived[BARRIERS], agreed[BARRIERS];
@@ -78,6 +79,7 @@ struct thread {
     const struct exchange *exchange;
     u8 *stack;
     u32 tid[3], index;
+    u32 followers; /* how many threads are to run in its place once it has finished */
     u32 carry;
     u32 polls; /* looks at memory or the clock since it last rested */
     u32 party; /* whom it waits for: a mask of lanes, or a number of threads (0 for all) */
@@ -85,6 +87,17 @@ struct thread {
     u64 value;        /* what it brings them, or for how many nanoseconds it rests */
     u32 fragments[6]; /* its parts of the factors of a matrix product */
 };
+
+static inline __attribute__((always_inline, unused)) void step_tid(u32 tid[3], const u32 size[3])
+{
+    if (++tid[0] < size[0])
+        return;
+    tid[0] = 0;
+    if (++tid[1] < size[1])
+        return;
+    tid[1] = 0;
+    tid[2]++;
+}
 
 /* Why a thread gave up the processor. */
 enum pause {
@@ -95,7 +108,7 @@ enum pause {
     PAUSE_RETURN, /* from a device function to its caller */
 };
 
-/* Resumes one thread; or, for a kernel that never pauses, runs all the threads of a block. */
+/* Resumes a thread. In a kernel that seldom pauses, its followers then run until one does. */
 typedef enum pause kernel_entry(struct thread *thread);
 #define KERNEL_ENTRY_NAME "softgpu_entry"
 

@@ -236,6 +236,7 @@ CHECK u8 *within(struct block *b, const u8 *memory, u32 bytes, u64 offset, u32 o
 
 #define shared_at(b, offset, order) within(b, (b)->shared, (b)->shared_bytes, offset, order)
 #define param_at(b, offset, order) within(b, (b)->parameters, (b)->parameter_bytes, offset, order)
+#define variable_at(b, offset, order) within(b, (b)->variables, (b)->variable_bytes, offset, order)
 #define local_at(b, stack, offset, order) within(b, stack, (b)->stack_bytes, offset, order)
 
 OUTLINE u8 *generic_at(struct block *b, u8 *stack, u64 address, u32 order)
@@ -354,6 +355,8 @@ OUTLINE f32 multiply_fragments(const struct thread *t, u32 index, f64 sum)
 /* Entry points, of which a translation has one */
 
 #define RESUME (*(u32 *)frame)
+#define SAVE(id) k##id = r##id;
+#define RESTORE(id) r##id = k##id;
 
 #define ENTRY_FOR_A_THREAD(kernel)             \
     enum pause softgpu_entry(struct thread *t) \
@@ -361,15 +364,28 @@ OUTLINE f32 multiply_fragments(const struct thread *t, u32 index, f64 sum)
         return kernel(t, 0, t->stack);         \
     }
 
-#define ENTRY_FOR_A_BLOCK(kernel)                                             \
-    enum pause softgpu_entry(struct thread *first)                            \
-    {                                                                         \
-        struct thread t = *first;                                             \
-        const u32 *size = t.block->ntid;                                      \
-                                                                              \
-        for (t.tid[2] = 0; t.tid[2] < size[2]; t.tid[2]++)                    \
-            for (t.tid[1] = 0; t.tid[1] < size[1]; t.tid[1]++)                \
-                for (t.tid[0] = 0; t.tid[0] < size[0]; t.tid[0]++, t.index++) \
-                    kernel(&t, 0, t.stack);                                   \
-        return PAUSE_FINISHED;                                                \
+/* Makes a thread that has finished the next of its block, if it has followers. */
+INLINE _Bool become_follower(struct thread *t)
+{
+    if (!t->followers)
+        return 0;
+    t->followers--;
+    t->index++;
+    t->polls = 0;
+    *(u32 *)t->stack = 0;
+    step_tid(t->tid, t->block->ntid);
+    return 1;
+}
+
+#define ENTRY_FOR_THREADS_IN_TURN(kernel)                     \
+    enum pause softgpu_entry(struct thread *thread)           \
+    {                                                         \
+        struct thread t = *thread;                            \
+        enum pause why;                                       \
+                                                              \
+        do                                                    \
+            why = kernel(&t, 0, t.stack);                     \
+        while (why == PAUSE_FINISHED && become_follower(&t)); \
+        *thread = t;                                          \
+        return why;                                           \
     }

@@ -32,6 +32,11 @@ struct barrier {
     u32 arrived, agreed, expected;
 };
 
+struct scratch {
+    u8 *memory;
+    size_t bytes;
+};
+
 struct runner {
     struct block block; /* first, so that a fault finds the rest */
     const struct launch *launch;
@@ -39,8 +44,9 @@ struct runner {
     void *argument;
     jmp_buf escape;
 
-    u8 *scratch; /* shared memory, then the stacks */
-    size_t scratch_bytes;
+    struct scratch scratch; /* shared memory, then the stack of threads that run in turn */
+    struct scratch stacks;
+    bool placed; /* the threads have been, for this launch */
 
     u32 thread_count, alive;
     u32 ready_warps, resting_warps, waiting_barriers; /* masks */
@@ -93,27 +99,31 @@ static void set_rounding(enum rounding rounding)
     fesetround(modes[rounding]);
 }
 
-static bool reserve_scratch(struct runner *runner, size_t bytes)
+static bool reserve(struct scratch *scratch, size_t bytes)
 {
-    if (bytes > runner->scratch_bytes) {
-        free(runner->scratch);
-        runner->scratch = malloc(bytes);
-        runner->scratch_bytes = runner->scratch ? bytes : 0;
+    if (bytes > scratch->bytes) {
+        free(scratch->memory);
+        scratch->memory = malloc(bytes);
+        scratch->bytes = scratch->memory ? bytes : 0;
     }
-    return runner->scratch;
+    if (!scratch->memory)
+        device_fail(CUDA_ERROR_OUT_OF_MEMORY);
+    return scratch->memory;
 }
 
-static void place_threads(struct runner *runner, u32 count, u8 *stacks)
+static void place_threads(struct runner *runner)
 {
-    const u32 *size = runner->launch->block;
-    struct thread next = {.block = &runner->block, .stack = stacks};
+    const struct launch *launch = runner->launch;
 
-    for (; next.index < count; next.index++, next.stack += runner->launch->stack_bytes) {
+    if (!reserve(&runner->stacks, (size_t)runner->thread_count * launch->stack_bytes))
+        fault(&runner->block, FAULT_ELSEWHERE, 0);
+    struct thread next = {.block = &runner->block, .stack = runner->stacks.memory};
+    for (; next.index < runner->thread_count; next.index++, next.stack += launch->stack_bytes) {
         next.exchange = &runner->warps[next.index / WARP_LANES].exchange;
         runner->threads[next.index] = next;
-        for (int axis = 0; axis < 3 && ++next.tid[axis] == size[axis]; axis++)
-            next.tid[axis] = 0;
+        step_tid(next.tid, launch->block);
     }
+    runner->placed = true;
 }
 
 struct runner *runner_prepare(const struct launch *launch, void (*on_rest)(void *), void *argument)
@@ -126,18 +136,17 @@ struct runner *runner_prepare(const struct launch *launch, void (*on_rest)(void 
     runner->on_rest = on_rest;
     runner->argument = argument;
     runner->thread_count = launch->block[0] * launch->block[1] * launch->block[2];
+    runner->placed = false;
 
-    u32 stacks = launch->pauses ? runner->thread_count : 1;
-    size_t shared = round_up(launch->shared_bytes, 16);
-    if (!reserve_scratch(runner, shared + (size_t)stacks * launch->stack_bytes)) {
-        device_fail(CUDA_ERROR_OUT_OF_MEMORY);
+    if (!reserve(&runner->scratch, round_up(launch->shared_bytes, 16) + launch->stack_bytes))
         return NULL;
-    }
     runner->block = (struct block){
         .device = device,
         .parameters = launch->parameters,
-        .shared = runner->scratch,
+        .shared = runner->scratch.memory,
         .globals = launch->globals,
+        .variables = pages_resolve(launch->globals, 1),
+        .variable_bytes = (u32)min_u64(pages_reach(launch->globals), UINT32_MAX),
         .parameter_bytes = launch->parameter_bytes,
         .shared_bytes = launch->shared_bytes,
         .stack_bytes = launch->stack_bytes,
@@ -147,7 +156,6 @@ struct runner *runner_prepare(const struct launch *launch, void (*on_rest)(void 
     };
     memcpy(runner->block.nctaid, launch->grid, sizeof launch->grid);
     memcpy(runner->block.ntid, launch->block, sizeof launch->block);
-    place_threads(runner, stacks, runner->scratch + shared);
     return runner;
 }
 
@@ -172,6 +180,8 @@ static u32 warp_count(const struct runner *runner)
 
 static void start_threads(struct runner *runner)
 {
+    if (!runner->placed)
+        place_threads(runner);
     for (u32 i = 0; i < runner->thread_count; i++) {
         memset(runner->threads[i].stack, 0, sizeof(u32)); /* where to resume */
         runner->threads[i].polls = 0;
@@ -303,12 +313,52 @@ static void rest(struct runner *runner)
 
 static void schedule(struct runner *runner)
 {
-    start_threads(runner);
     while (runner->alive) {
         if (!runner->ready_warps)
             rest(runner);
         for (u32 warps = runner->ready_warps; warps;)
             run_warp(runner, take_lowest(&warps));
+    }
+}
+
+/* Makes the block as if the scheduler had run it until this thread, the first to pause, did. */
+static void take_over(struct runner *runner, struct thread paused, enum pause pause)
+{
+    struct thread *thread = &runner->threads[paused.index];
+    struct warp *warp = &runner->warps[paused.index / WARP_LANES];
+
+    start_threads(runner);
+    paused.stack = memcpy(thread->stack, paused.stack, runner->launch->stack_bytes);
+    paused.exchange = thread->exchange;
+    paused.followers = 0;
+    *thread = paused;
+    for (u32 i = 0; i <= paused.index; i++) {
+        runner->warps[i / WARP_LANES].ready &= ~(1u << i % WARP_LANES);
+        if (i < paused.index)
+            note_pause(runner, &runner->warps[i / WARP_LANES], &runner->threads[i], PAUSE_FINISHED);
+    }
+    if (pause == PAUSE_WARP) {
+        warp->gathering = 1u << paused.index % WARP_LANES;
+        exchange_if_complete(warp, thread - paused.index % WARP_LANES, paused.party);
+    } else {
+        note_pause(runner, warp, thread, pause);
+    }
+}
+
+/* Threads that seldom pause need no scheduler, and only one stack, until one of them does. */
+static void run_in_turn(struct runner *runner)
+{
+    struct thread thread = {
+        .block = &runner->block,
+        .stack = runner->scratch.memory + round_up(runner->launch->shared_bytes, 16),
+        .followers = runner->thread_count - 1,
+    };
+
+    memset(thread.stack, 0, sizeof(u32)); /* where to resume */
+    enum pause pause = runner->launch->entry(&thread);
+    if (pause != PAUSE_FINISHED) {
+        take_over(runner, thread, pause);
+        schedule(runner);
     }
 }
 
@@ -321,10 +371,12 @@ static void run_block(struct runner *runner, u64 index)
         index /= block->nctaid[axis];
     }
     memset(block->shared, SHARED_GARBAGE, block->shared_bytes);
-    if (runner->launch->pauses)
+    if (runner->launch->pauses) {
+        start_threads(runner);
         schedule(runner);
-    else
-        runner->launch->entry(runner->threads);
+    } else {
+        run_in_turn(runner);
+    }
 }
 
 bool runner_run_block(struct runner *runner, u64 index)

@@ -16,7 +16,7 @@
 struct launch {
     struct work work;
     kernel_entry *entry;
-    bool pauses;
+    bool pauses; /* other than rarely */
     char name[64];
     u64 globals;
     u32 grid[3], block[3];

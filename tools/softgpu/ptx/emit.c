@@ -77,6 +77,16 @@ void emit_pause(struct emitter *e, const char *reason)
     emit(e, "RESUME = %u; return %s; resume%u:;", pause, reason, pause);
 }
 
+void emit_rare_pause(struct emitter *e, const char *reason)
+{
+    unsigned pause = ++e->pauses;
+
+    e->rare_pauses++;
+    trace_add(&e->trace, EVENT_RARE_PAUSE, pause);
+    emit(e, "LIVE%u(SAVE) RESUME = %u; return %s; resume%u: LIVE%u(RESTORE);", pause, pause, reason,
+         pause, pause);
+}
+
 void emit_poll(struct emitter *e)
 {
     e->polls++;

@@ -36,7 +36,7 @@ struct emitter {
     struct trace trace;
     const struct ptx_type **registers; /* by id; NULL unless it is used */
     struct label_state *labels;
-    unsigned pauses, polls;
+    unsigned pauses, rare_pauses, polls;
 
     /* The instruction */
     const struct ptx_statement *statement;
@@ -67,6 +67,8 @@ const struct ptx_type *take_type(struct emitter *e);
 const struct ptx_operand *operand(struct emitter *e, unsigned index);
 /* Gives up the processor here, for a reason that is a C expression. */
 void emit_pause(struct emitter *e, const char *reason);
+/* The same where threads seldom come, so that registers are better saved here than kept. */
+void emit_rare_pause(struct emitter *e, const char *reason);
 /* Reserves the number of a place to resume at, for an emitter that pauses by itself. */
 unsigned new_pause(struct emitter *e);
 /* Marks an operation that a thread might spin on. */

@@ -34,7 +34,7 @@ static void jump(struct emitter *e, const struct ptx_operand *target)
         emit(e, "check_running(b, d);");
         if (e->polls > e->labels[label->id].polls_before) {
             emit(e, "if (UNLIKELY(t->polls > PATIENCE)) { t->value = 0;");
-            emit_pause(e, "PAUSE_REST");
+            emit_rare_pause(e, "PAUSE_REST");
             emit(e, "}");
         }
     }

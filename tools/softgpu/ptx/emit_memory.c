@@ -79,6 +79,8 @@ static void locate(struct emitter *e, const struct ptx_operand *address, unsigne
         emit(e, "u8 *p = (u8 *)b->parameters + %s;", at);
     else if (is_inside && space == PTX_CALL_PARAMETER)
         emit(e, "u8 *p = stack + %s;", at);
+    else if (is_inside && space == PTX_GLOBAL && variable->offset + variable->bytes < UINT32_MAX)
+        emit(e, "u8 *p = variable_at(b, %s - b->globals, %d);", at, order);
     else if (space == PTX_GLOBAL)
         emit(e, "u8 *p = global_at(b, d, %s, %d);", at, order);
     else if (space == PTX_SHARED || space == PTX_KERNEL_PARAMETER)

@@ -65,9 +65,15 @@ static void emit_vote(struct emitter *e)
         refuse(e, "softgpu lacks this instruction");
         return;
     }
-    meet_warp(e, source(e, 2, U32), source(e, 1, PREDICATE));
+    /* A lane that votes alone waits for nobody. A mask in a register often comes from activemask.
+     */
+    emit(e, "t->party = %s; t->value = %s; u32 ayes, noes;", source(e, 2, U32),
+         source(e, 1, PREDICATE));
+    emit(e, "if (t->party == 1u << lane_of(t)) { ayes = t->value << lane_of(t);");
+    emit(e, "noes = t->party ^ ayes; } else {");
+    (operand(e, 2)->name ? emit_rare_pause : emit_pause)(e, "PAUSE_WARP");
     emit(e, "u32 voters = t->exchange->present & t->party;");
-    emit(e, "u32 ayes = voters & t->exchange->ballot, noes = voters & ~ayes;");
+    emit(e, "ayes = voters & t->exchange->ballot; noes = voters & ~ayes; }");
     assign(e, operand(e, 0), take_type(e), result);
 }
 
@@ -136,7 +142,7 @@ static void emit_active_mask(struct emitter *e)
 static void emit_sleep(struct emitter *e)
 {
     emit(e, "t->value = %s;", source(e, 0, take_type(e)));
-    emit_pause(e, "PAUSE_REST");
+    emit_rare_pause(e, "PAUSE_REST");
 }
 
 const struct instruction sync_instructions[] = {

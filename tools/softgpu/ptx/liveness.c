@@ -17,6 +17,7 @@ struct search {
     const unsigned *last_jump;
     unsigned *pending, pending_count;
     unsigned id;
+    struct liveness found;
 };
 
 void trace_add(struct trace *trace, enum event_kind kind, unsigned id)
@@ -36,9 +37,21 @@ static void visit(struct search *search, unsigned position)
     }
 }
 
+static void add_crossing(struct liveness *found, struct crossing crossing)
+{
+    if (found->crossing_count == found->crossing_capacity) {
+        found->crossing_capacity = 2 * found->crossing_capacity + 256;
+        found->crossings =
+            must_have(realloc(found->crossings, found->crossing_capacity * sizeof crossing));
+    }
+    found->crossings[found->crossing_count++] = crossing;
+}
+
 /* Walks back from every read, as far as the writes that it may see. */
 static bool meets_pause(struct search *search, unsigned last_read)
 {
+    size_t crossings = search->found.crossing_count;
+
     search->pending_count = 0;
     for (unsigned read = last_read; read; read = search->events[read].earlier)
         visit(search, read);
@@ -46,8 +59,12 @@ static bool meets_pause(struct search *search, unsigned last_read)
         unsigned position = search->pending[--search->pending_count];
         const struct event *event = &search->events[position];
 
-        if (event->kind == EVENT_PAUSE)
+        if (event->kind == EVENT_PAUSE) {
+            search->found.crossing_count = crossings;
             return true;
+        }
+        if (event->kind == EVENT_RARE_PAUSE)
+            add_crossing(&search->found, (struct crossing){event->id, search->id});
         if (event->kind == EVENT_GAP || (event->kind == EVENT_WRITE && event->id == search->id))
             continue;
         visit(search, position - 1);
@@ -58,7 +75,15 @@ static bool meets_pause(struct search *search, unsigned last_read)
     return false;
 }
 
-void trace_finish(struct trace *trace, unsigned registers, unsigned labels, bool *kept)
+static int compare_crossings(const void *left, const void *right)
+{
+    const struct crossing *one = left, *other = right;
+
+    return one->pause != other->pause ? (int)one->pause - (int)other->pause
+                                      : (int)one->id - (int)other->id;
+}
+
+struct liveness trace_finish(struct trace *trace, unsigned registers, unsigned labels)
 {
     unsigned *last_read = allocate(sizeof(unsigned) * (registers + labels + trace->count + 1));
     unsigned *last_jump = last_read + registers;
@@ -72,9 +97,20 @@ void trace_finish(struct trace *trace, unsigned registers, unsigned labels, bool
             *last = position;
         }
     }
+    search.found.kept = allocate(registers + 1);
     for (search.id = 0; search.id < registers; search.id++)
-        kept[search.id] = meets_pause(&search, last_read[search.id]);
+        search.found.kept[search.id] = meets_pause(&search, last_read[search.id]);
+    if (search.found.crossings)
+        qsort(search.found.crossings, search.found.crossing_count, sizeof(struct crossing),
+              compare_crossings);
     free(last_read);
     free(trace->events);
     *trace = (struct trace){0};
+    return search.found;
+}
+
+void liveness_free(struct liveness *liveness)
+{
+    free(liveness->kept);
+    free(liveness->crossings);
 }

@@ -3,11 +3,13 @@
 #define SOFTGPU_PTX_LIVENESS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum event_kind {
     EVENT_READ,  /* of register `id` */
     EVENT_WRITE, /* certain, not guarded */
     EVENT_PAUSE,
+    EVENT_RARE_PAUSE, /* number `id`, which threads seldom come to */
     EVENT_LABEL,
     EVENT_JUMP, /* possible, to label `id` */
     EVENT_GAP,  /* control never flows on from here */
@@ -20,7 +22,19 @@ struct trace {
 
 void trace_add(struct trace *trace, enum event_kind kind, unsigned id);
 
-/* Sets kept[id] for each such register, and frees the trace. */
-void trace_finish(struct trace *trace, unsigned registers, unsigned labels, bool *kept);
+/* A register that is live across a rare pause. */
+struct crossing {
+    unsigned pause, id;
+};
+
+struct liveness {
+    bool *kept;                 /* by register: it is live across a pause that is not rare */
+    struct crossing *crossings; /* of the other registers, by pause */
+    size_t crossing_count, crossing_capacity;
+};
+
+/* Frees the trace. */
+struct liveness trace_finish(struct trace *trace, unsigned registers, unsigned labels);
+void liveness_free(struct liveness *liveness);
 
 #endif

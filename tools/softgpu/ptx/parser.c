@@ -18,10 +18,20 @@ static void skip_through(struct lexer *lexer, const char *closer)
         lexer_advance(lexer);
 }
 
+/* It has no terminator, and an instruction may follow on its line. */
+static void skip_location(struct lexer *lexer)
+{
+    while (lexer_accept(lexer, "function_name") || lexer->kind == TOKEN_NUMBER ||
+           lexer_at(lexer, ",") || lexer_at(lexer, "+") || lexer_at(lexer, "inlined_at"))
+        lexer_advance(lexer);
+}
+
 /* Debugging information and hints to the optimiser. */
 static bool skip_annotation(struct lexer *lexer)
 {
-    if (lexer_at(lexer, ".loc") || lexer_at(lexer, ".file"))
+    if (lexer_accept(lexer, ".loc"))
+        skip_location(lexer);
+    else if (lexer_at(lexer, ".file"))
         lexer_skip_line(lexer);
     else if (lexer_at(lexer, ".pragma"))
         skip_through(lexer, ";");

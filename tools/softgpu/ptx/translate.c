@@ -1,7 +1,7 @@
 /*
  * Each PTX function becomes a C function that can return in mid-course and be called again to go
  * on. Registers that are live across such a pause are kept in its frame, on the CUDA thread's own
- * stack; the others are C variables.
+ * stack. The others are C variables, which a rare pause saves there and restores.
  */
 #include "tools/softgpu/ptx/translate.h"
 
@@ -61,36 +61,61 @@ static void emit_statement(struct emitter *e, const struct ptx_statement *statem
         refuse(e, "softgpu lacks this form of the instruction");
 }
 
-/* Returns the size of the frame, with the registers that are kept in it. */
-static uint64_t declare_registers(struct emitter *e, FILE *out, const bool *kept)
+/* Gives a register the place `k<id>` in a frame of `bytes`, and returns the frame's new size. */
+static uint64_t place_register(const struct emitter *e, FILE *out, unsigned id, uint64_t bytes)
 {
+    const struct ptx_type *type = e->registers[id];
+    unsigned size = type->bits > 32 ? type->bits / 8 : 4;
+
+    bytes = round_up(bytes, size);
+    fprintf(out, "#undef k%u\n#define k%u (*(%s *)(frame + %" PRIu64 "))\n", id, id,
+            register_c_type(type), bytes);
+    return bytes + size;
+}
+
+/* Returns the size of the frame, with the registers that are kept or saved in it. */
+static uint64_t declare_registers(struct emitter *e, FILE *out, const struct liveness *live)
+{
+    bool *saved = arena_allocate(&e->arena, e->function->register_count);
     uint64_t bytes = e->function->frame_bytes;
 
+    for (size_t i = 0; i < live->crossing_count; i++)
+        saved[live->crossings[i].id] = true;
     for (unsigned id = 0; id < e->function->register_count; id++) {
-        const struct ptx_type *type = e->registers[id];
-        if (type && kept[id]) {
-            unsigned size = type->bits > 32 ? type->bits / 8 : 4;
-            bytes = round_up(bytes, size) + size;
-            fprintf(out, "#define r%u (*(%s *)(frame + %" PRIu64 "))\n", id, register_c_type(type),
-                    bytes - size);
-        } else if (type) {
-            fprintf(out, "%s r%u = 0;\n", register_c_type(type), id);
-        }
+        if (live->kept[id] || saved[id])
+            bytes = place_register(e, out, id, bytes);
+        if (live->kept[id])
+            fprintf(out, "#define r%u k%u\n", id, id);
+        else if (e->registers[id])
+            fprintf(out, "%s r%u = 0;\n", register_c_type(e->registers[id]), id);
     }
     return round_up(bytes, PTX_FRAME_ALIGNMENT);
+}
+
+/* LIVE<pause>(DO) does something to each register that the pause must save. */
+static void list_crossings(const struct emitter *e, FILE *out, const struct liveness *live)
+{
+    size_t next = 0;
+
+    for (unsigned pause = 1; pause <= e->pauses; pause++) {
+        fprintf(out, "#undef LIVE%u\n#define LIVE%u(DO)", pause, pause);
+        for (; next < live->crossing_count && live->crossings[next].pause == pause; next++)
+            fprintf(out, " DO(%u)", live->crossings[next].id);
+        fputc('\n', out);
+    }
 }
 
 static void write_function(struct emitter *e, FILE *out, const char *body, struct totals *totals)
 {
     const struct ptx_function *function = e->function;
-    bool *kept = arena_allocate(&e->arena, function->register_count);
+    struct liveness live = trace_finish(&e->trace, function->register_count, function->label_count);
 
-    trace_finish(&e->trace, function->register_count, function->label_count, kept);
     fprintf(out, "%s enum pause function%u(" SIGNATURE ")\n{\n",
             function->is_kernel ? "INLINE" : "OUTLINE", function->id);
     fputs("struct block *b = t->block; const struct device *d = b->device; u8 *stack = t->stack;\n",
           out);
-    uint64_t frame_bytes = declare_registers(e, out, kept);
+    uint64_t frame_bytes = declare_registers(e, out, &live);
+    list_crossings(e, out, &live);
     fprintf(out, "#define FRAME_END (base + %" PRIu64 ")\n", frame_bytes);
     if (!function->is_kernel)
         fputs("need_stack(b, FRAME_END);\n", out);
@@ -103,10 +128,11 @@ static void write_function(struct emitter *e, FILE *out, const char *body, struc
     fprintf(out, "%sfinish: return %s;\n}\n#undef FRAME_END\n", body,
             function->is_kernel ? "PAUSE_FINISHED" : "PAUSE_RETURN");
     for (unsigned id = 0; id < function->register_count; id++)
-        if (kept[id])
+        if (live.kept[id])
             fprintf(out, "#undef r%u\n", id);
+    liveness_free(&live);
 
-    totals->pauses |= e->pauses > 0;
+    totals->pauses |= e->pauses > e->rare_pauses;
     totals->stack_bytes += frame_bytes;
     totals->local_bytes += function->frame_bytes - PTX_FRAME_HEADER;
 }
@@ -121,7 +147,7 @@ static void translate_function(struct emitter *e, FILE *out, const struct ptx_fu
     e->out = must_have(open_memstream(&body, &length));
     e->registers = arena_allocate(&e->arena, function->register_count * sizeof(void *));
     e->labels = arena_allocate(&e->arena, function->label_count * sizeof(*e->labels));
-    e->pauses = e->polls = 0;
+    e->pauses = e->rare_pauses = e->polls = 0;
     emit_register_parameters(e, false);
     for (const struct ptx_statement *at = function->body; at && !e->failed; at = at->next) {
         emit_statement(e, at);
@@ -184,7 +210,7 @@ static char *assemble(const struct emitter *e, const struct ptx_function *kernel
             e->shared_bytes);
     write_declarations(e, out);
     fprintf(out, "%s%s(function%u)\n", functions,
-            totals->pauses ? "ENTRY_FOR_A_THREAD" : "ENTRY_FOR_A_BLOCK", kernel->id);
+            totals->pauses ? "ENTRY_FOR_A_THREAD" : "ENTRY_FOR_THREADS_IN_TURN", kernel->id);
     fclose(out);
     return must_have(source);
 }
