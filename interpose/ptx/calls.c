@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "interpose/ptx/parser.h"
 
-uint32_t function_named(struct parser *parser, uint32_t space, struct span name)
+uint32_t function_named(struct parser *parser, uint32_t space, struct excerpt name)
 {
     struct function blank = {.name = name, .kernel = NONE, .calls = NONE, .callers = NONE};
     uint32_t number = names_enter(&parser->symbols, &parser->lexer, space, name);
@@ -27,7 +27,7 @@ void add_call(struct parser *parser, uint32_t caller, uint32_t callee, uint32_t 
     functions[caller].calls = functions[callee].callers = module->calls.count - 1;
 }
 
-void add_member(struct parser *parser, uint32_t alias_or_table, struct span name)
+void add_member(struct parser *parser, uint32_t alias_or_table, struct excerpt name)
 {
     add_call(parser, alias_or_table, function_named(parser, SYMBOL_FUNCTION, name), NONE);
     if (!parser->lexer.status)
@@ -40,13 +40,13 @@ void add_cause(struct function *function, struct cause cause)
         function->cause = cause;
 }
 
-static enum obstacle obstacle_of_external(struct span name)
+static enum obstacle obstacle_of_external(struct excerpt name)
 {
     /* These write only to the driver's own buffers. */
-    if (span_is(name, "vprintf") || span_is(name, "__assertfail"))
+    if (excerpt_is(name, "vprintf") || excerpt_is(name, "__assertfail"))
         return OBSTACLE_NONE;
-    if (span_begins(name, "cudaLaunch") || span_begins(name, "__cudaCDP2Launch") ||
-        span_begins(name, "cudaGraphLaunch"))
+    if (excerpt_begins(name, "cudaLaunch") || excerpt_begins(name, "__cudaCDP2Launch") ||
+        excerpt_begins(name, "cudaGraphLaunch"))
         return OBSTACLE_LAUNCH;
     return OBSTACLE_EXTERNAL;
 }
@@ -97,7 +97,7 @@ static void judge_function(struct ptx_module *module, uint32_t number)
         const struct site *site = &module->sites.items[function->first_site + i];
         if (site->kind == SITE_BULK && is_unsplittable(function, site))
             add_cause(function,
-                      (struct cause){OBSTACLE_UNSPLITTABLE, SPAN_OF("a bulk copy"), site->line});
+                      (struct cause){OBSTACLE_UNSPLITTABLE, EXCERPT_OF("a bulk copy"), site->line});
     }
     if (function->cause.obstacle != OBSTACLE_NONE) {
         function->traits |= TRAIT_OPAQUE;
@@ -119,6 +119,8 @@ void follow_calls(struct parser *parser)
     spread(module, queue, TRAIT_UNSPLITTABLE, false);
     spread(module, queue, TRAIT_WARP_SYNCHRONOUS, false);
     spread(module, queue, TRAIT_PIPELINED, false);
+    spread(module, queue, TRAIT_IN_STEP, true);
+    spread(module, queue, TRAIT_IN_STEP, false);
     for (uint32_t i = 0; i < module->functions.count; i++)
         judge_function(module, i);
     spread(module, queue, TRAIT_OPAQUE, true);

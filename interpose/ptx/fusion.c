@@ -43,7 +43,7 @@ static bool widen(struct range *range, struct range by)
     return range->first != before.first || range->last != before.last;
 }
 
-static uint32_t value_named(struct fusion *fusion, struct lexer *lexer, struct span name)
+static uint32_t value_named(struct fusion *fusion, struct lexer *lexer, struct excerpt name)
 {
     uint32_t number = names_enter(&fusion->names, lexer, 0, name);
     if (number == fusion->values.count &&
@@ -54,7 +54,7 @@ static uint32_t value_named(struct fusion *fusion, struct lexer *lexer, struct s
 
 /* Some of an instruction's names. */
 struct group {
-    const struct span *names;
+    const struct excerpt *names;
     unsigned count;
 };
 
@@ -91,7 +91,7 @@ static bool may_come_from_a_call(const struct fusion *fusion)
 void fusion_note(struct fusion *fusion, struct lexer *lexer, const struct instruction *instruction,
                  uint32_t point)
 {
-    static const struct span stack_name = {".local", 6};
+    static const struct excerpt stack_name = {".local", 6};
     struct group stack = {&stack_name, 1}; /* which ptxas may keep in registers */
     struct group results = {instruction->names, instruction->first_names};
     struct group sources = {instruction->names + results.count,

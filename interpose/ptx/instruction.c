@@ -6,7 +6,7 @@ static void parse_modifiers(struct lexer *lexer, const struct vocabulary *vocabu
                             struct instruction *instruction)
 {
     for (; lexer->kind == TOKEN_DIRECTIVE; lexer_advance(lexer)) {
-        struct span word = lexer->token;
+        struct excerpt word = lexer->token;
         unsigned bits = meaning_of(vocabulary, word);
         instruction->modifiers |= instruction->modifiers & MOD_SPACES ? bits & ~MOD_SPACES : bits;
         if (word.length > 2 && word.start[1] == 'm' && word.start[2] <= '9')
@@ -52,7 +52,7 @@ static bool take_mark(struct lexer *lexer, struct brackets *open)
 }
 
 /* Any run of tokens whose brackets match, and in which no value follows another. */
-static struct span parse_expression(struct lexer *lexer, struct instruction *instruction)
+static struct excerpt parse_expression(struct lexer *lexer, struct instruction *instruction)
 {
     const char *start = lexer->token.start;
     struct brackets open;
@@ -77,14 +77,27 @@ static struct span parse_expression(struct lexer *lexer, struct instruction *ins
         lexer_expect(lexer, (char[]){open.closers[open.depth - 1], '\0'});
     if (lexer->token.start == start)
         lexer_expected(lexer, "an operand");
-    return lexer->status ? lexer->token : span_between(start, lexer->previous_end);
+    return lexer->status ? lexer->token : excerpt_between(start, lexer->previous_end);
 }
 
-void parse_instruction(struct lexer *lexer, const struct vocabulary *vocabulary, struct span opcode,
+bool parse_instruction(struct lexer *lexer, const struct vocabulary *vocabulary,
                        struct instruction *instruction)
 {
-    instruction->opcode = meaning_of(vocabulary, opcode);
-    instruction->spelling = opcode;
+    instruction->start = lexer->token.start;
+    instruction->line = lexer->line;
+    instruction->guard.length = 0;
+    instruction->negated = false;
+    if (lexer_accept(lexer, "@")) {
+        instruction->negated = lexer_accept(lexer, "!");
+        instruction->guard = lexer_take(lexer, TOKEN_NAME);
+    }
+    if (lexer->kind != TOKEN_NAME)
+        lexer_expected(lexer, "an instruction");
+    instruction->spelling = lexer_take(lexer, TOKEN_NAME);
+    if (!instruction->guard.length && lexer_accept(lexer, ":"))
+        return false;
+
+    instruction->opcode = meaning_of(vocabulary, instruction->spelling);
     instruction->shape.length = 0;
     instruction->modifiers = instruction->operand_count = 0;
     instruction->name_count = instruction->first_names = 0;
@@ -92,11 +105,23 @@ void parse_instruction(struct lexer *lexer, const struct vocabulary *vocabulary,
 
     parse_modifiers(lexer, vocabulary, instruction);
     for (bool more = !lexer_at(lexer, ";"); more; more = lexer_accept(lexer, ",")) {
-        struct span text = parse_expression(lexer, instruction);
+        struct excerpt text = parse_expression(lexer, instruction);
         if (instruction->operand_count == 0)
             instruction->first_names = instruction->name_count;
         if (instruction->operand_count < OPERANDS_KEPT)
             instruction->operands[instruction->operand_count++] = text;
     }
     lexer_expect(lexer, ";");
+    return true;
+}
+
+/* Results come first, where others have an address. */
+bool may_assign(const struct instruction *instruction, struct excerpt name)
+{
+    if (instruction->operand_count == 0 || instruction->operands[0].start[0] == '[')
+        return false;
+    for (unsigned i = 0; i < instruction->first_names; i++)
+        if (excerpts_equal(instruction->names[i], name))
+            return true;
+    return instruction->first_names == NAMES_KEPT;
 }

@@ -61,13 +61,17 @@ enum modifier {
 #define NAMES_KEPT 16
 
 struct instruction {
+    const char *start; /* of its statement */
+    uint32_t line;
+    struct excerpt guard; /* the predicate, if it has one */
+    bool negated;
     enum opcode opcode;
     unsigned modifiers;
-    struct span spelling; /* the opcode, and the modifiers that touch it */
-    struct span shape;    /* as in .m16n16k16 */
-    struct span operands[OPERANDS_KEPT];
-    unsigned operand_count;        /* of those that are kept */
-    struct span names[NAMES_KEPT]; /* in the operands */
+    struct excerpt spelling; /* the opcode, and the modifiers that touch it */
+    struct excerpt shape;    /* as in .m16n16k16 */
+    struct excerpt operands[OPERANDS_KEPT];
+    unsigned operand_count;           /* of those that are kept */
+    struct excerpt names[NAMES_KEPT]; /* in the operands */
     unsigned name_count;
     unsigned first_names; /* how many of them are in the first operand */
     bool has_number;
@@ -82,10 +86,13 @@ void vocabulary_fill(struct vocabulary *vocabulary, struct lexer *lexer);
 void vocabulary_free(struct vocabulary *vocabulary);
 
 /* An opcode's enum opcode, or a modifier's bits. 0: it has no meaning for us. */
-unsigned meaning_of(const struct vocabulary *vocabulary, struct span word);
+unsigned meaning_of(const struct vocabulary *vocabulary, struct excerpt word);
 
-/* Reads from after the opcode through the semicolon. */
-void parse_instruction(struct lexer *lexer, const struct vocabulary *vocabulary, struct span opcode,
+/* Reads a statement through its semicolon. False: it was a label, whose name is the `spelling`. */
+bool parse_instruction(struct lexer *lexer, const struct vocabulary *vocabulary,
                        struct instruction *instruction);
+
+/* Whether the instruction may give a new value to the register of that name. */
+bool may_assign(const struct instruction *instruction, struct excerpt name);
 
 #endif

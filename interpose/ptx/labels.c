@@ -37,13 +37,13 @@ void labels_close_block(struct labels *labels)
     labels->depth--;
 }
 
-uint32_t labels_define(struct labels *labels, struct lexer *lexer, struct span name,
+uint32_t labels_define(struct labels *labels, struct lexer *lexer, struct excerpt name,
                        struct label label)
 {
     uint32_t number = names_enter(&labels->names, lexer, labels->block, name);
     if (number < labels->list.count)
         lexer_stop(lexer, fail(CONCORDIA_INVALID, "line %u: the label %.*s is defined twice",
-                               lexer->line, SPAN_SHOWN(name)));
+                               lexer->line, EXCERPT_SHOWN(name)));
     return LIST_ADD(lexer, labels->list, label) ? number : NONE;
 }
 

@@ -14,11 +14,12 @@ enum label_kind {
 struct label {
     enum label_kind kind;
     uint32_t value; /* a place's point, the least point of branch targets, or call targets' node */
+    const char *start; /* of a place */
 };
 
 /* A name that a site uses, or else a list of branch targets. */
 struct reference {
-    struct span name;
+    struct excerpt name;
     uint32_t block;
     uint32_t site, list; /* one is NONE */
 };
@@ -38,7 +39,7 @@ void labels_open_block(struct labels *labels, struct lexer *lexer);
 void labels_close_block(struct labels *labels);
 
 /* Returns its number. */
-uint32_t labels_define(struct labels *labels, struct lexer *lexer, struct span name,
+uint32_t labels_define(struct labels *labels, struct lexer *lexer, struct excerpt name,
                        struct label label);
 void labels_refer(struct labels *labels, struct lexer *lexer, struct reference reference);
 

@@ -54,11 +54,11 @@ static const char *skip_line_marker(struct lexer *lexer, const char *at)
     const char *end = end_of_line(at, lexer->end);
     for (at++; at < end && is_blank(*at);)
         at++;
-    struct span word = span_between(at, end_of_word(at, end));
-    if (span_is(word, "line") || (word.length && is_digit(*at)))
+    struct excerpt word = excerpt_between(at, end_of_word(at, end));
+    if (excerpt_is(word, "line") || (word.length && is_digit(*at)))
         return end;
     lexer_stop(lexer, fail(CONCORDIA_INVALID, "line %u: #%.*s needs the C preprocessor",
-                           lexer->line, SPAN_SHOWN(word)));
+                           lexer->line, EXCERPT_SHOWN(word)));
     return lexer->end;
 }
 
@@ -113,7 +113,7 @@ static const char *end_of_token(struct lexer *lexer, const char *at)
 static void reach_end(struct lexer *lexer)
 {
     lexer->kind = TOKEN_END;
-    lexer->token = (struct span){lexer->end, 0};
+    lexer->token = (struct excerpt){lexer->end, 0};
 }
 
 void lexer_advance(struct lexer *lexer)
@@ -121,12 +121,12 @@ void lexer_advance(struct lexer *lexer)
     lexer->previous_end = lexer->token.start + lexer->token.length;
     const char *at = skip_blanks(lexer, lexer->previous_end);
     if (at < lexer->end)
-        lexer->token = span_between(at, end_of_token(lexer, at));
+        lexer->token = excerpt_between(at, end_of_token(lexer, at));
     if (at == lexer->end || lexer->status)
         reach_end(lexer);
 }
 
-void lexer_start(struct lexer *lexer, struct span text)
+void lexer_start(struct lexer *lexer, struct excerpt text)
 {
     *lexer = (struct lexer){.token = {text.start, 0}, .end = text.start + text.length, .line = 1};
     lexer_advance(lexer);
@@ -134,7 +134,7 @@ void lexer_start(struct lexer *lexer, struct span text)
 
 void lexer_skip_line(struct lexer *lexer)
 {
-    lexer->token = span_between(lexer->token.start, end_of_line(lexer->token.start, lexer->end));
+    lexer->token = excerpt_between(lexer->token.start, end_of_line(lexer->token.start, lexer->end));
     lexer_advance(lexer);
 }
 
@@ -154,7 +154,8 @@ void lexer_expected(struct lexer *lexer, const char *what)
     else if (lexer->kind == TOKEN_STRING)
         error_set("line %u: expected %s, not a string", lexer->line, what);
     else
-        error_set("line %u: expected %s, not '%.*s'", lexer->line, what, SPAN_SHOWN(lexer->token));
+        error_set("line %u: expected %s, not '%.*s'", lexer->line, what,
+                  EXCERPT_SHOWN(lexer->token));
     lexer_stop(lexer, CONCORDIA_INVALID);
 }
 
@@ -174,29 +175,29 @@ void lexer_expect(struct lexer *lexer, const char *text)
     lexer_expected(lexer, quoted);
 }
 
-struct span lexer_take(struct lexer *lexer, enum token_kind kind)
+struct excerpt lexer_take(struct lexer *lexer, enum token_kind kind)
 {
     static const char *const kinds[] = {
         [TOKEN_NAME] = "a name", [TOKEN_NUMBER] = "a number", [TOKEN_STRING] = "a string"};
 
     if (lexer->kind != kind)
         lexer_expected(lexer, kinds[kind]);
-    struct span token = lexer->token;
+    struct excerpt token = lexer->token;
     lexer_advance(lexer);
     return token;
 }
 
-bool span_integer(struct span span, uint32_t *value)
+bool excerpt_integer(struct excerpt text, uint32_t *value)
 {
-    bool hexadecimal = span_begins(span, "0x");
+    bool hexadecimal = excerpt_begins(text, "0x");
     unsigned base = hexadecimal ? 16 : 10;
     uint32_t first = hexadecimal ? 2 : 0;
     uint64_t sum = 0;
 
-    if (span.length == first || (!hexadecimal && span.length > 1 && span.start[0] == '0'))
+    if (text.length == first || (!hexadecimal && text.length > 1 && text.start[0] == '0'))
         return false;
-    for (uint32_t i = first; i < span.length; i++) {
-        char c = span.start[i];
+    for (uint32_t i = first; i < text.length; i++) {
+        char c = text.start[i];
         unsigned digit =
             is_digit(c) ? (unsigned)(c - '0') : (unsigned)((c | 0x20) - 'a') % 256 + 10;
         sum = sum * base + digit;
@@ -204,5 +205,16 @@ bool span_integer(struct span span, uint32_t *value)
             return false;
     }
     *value = (uint32_t)sum;
+    return true;
+}
+
+bool excerpt_signed(struct excerpt text, int64_t *value)
+{
+    bool negative = excerpt_begins(text, "-");
+    uint32_t magnitude;
+
+    if (!excerpt_integer(excerpt_after(text, negative), &magnitude))
+        return false;
+    *value = negative ? -(int64_t)magnitude : magnitude;
     return true;
 }

@@ -6,30 +6,42 @@
 #include <stdint.h>
 #include <string.h>
 
-struct span {
+/* A stretch of the text. */
+struct excerpt {
     const char *start;
     uint32_t length;
 };
 
-#define SPAN_OF(literal) ((struct span){literal, sizeof(literal) - 1})
+#define EXCERPT_OF(literal) ((struct excerpt){literal, sizeof(literal) - 1})
 
-static inline bool span_is(struct span span, const char *text)
+static inline bool excerpt_is(struct excerpt text, const char *string)
 {
-    return span.length == strlen(text) && memcmp(span.start, text, span.length) == 0;
+    return text.length == strlen(string) && memcmp(text.start, string, text.length) == 0;
 }
 
-static inline bool span_begins(struct span span, const char *text)
+static inline bool excerpt_begins(struct excerpt text, const char *string)
 {
-    return span.length >= strlen(text) && memcmp(span.start, text, strlen(text)) == 0;
+    return text.length >= strlen(string) && memcmp(text.start, string, strlen(string)) == 0;
 }
 
-static inline struct span span_between(const char *start, const char *end)
+static inline bool excerpts_equal(struct excerpt one, struct excerpt other)
 {
-    return (struct span){start, (uint32_t)(end - start)};
+    return one.length == other.length &&
+           (one.length == 0 || memcmp(one.start, other.start, one.length) == 0);
+}
+
+static inline struct excerpt excerpt_between(const char *start, const char *end)
+{
+    return (struct excerpt){start, (uint32_t)(end - start)};
+}
+
+static inline struct excerpt excerpt_after(struct excerpt text, uint32_t skipped)
+{
+    return (struct excerpt){text.start + skipped, text.length - skipped};
 }
 
 /* For "%.*s" in a message, which a long name must not crowd out. */
-#define SPAN_SHOWN(span) (int)((span).length < 200 ? (span).length : 200), (span).start
+#define EXCERPT_SHOWN(text) (int)((text).length < 200 ? (text).length : 200), (text).start
 
 enum token_kind {
     TOKEN_END, /* also after a failure, so that every loop ends */
@@ -42,14 +54,14 @@ enum token_kind {
 
 struct lexer {
     enum token_kind kind;
-    struct span token;
+    struct excerpt token;
     const char *previous_end; /* of the token before */
     const char *end;
     uint32_t line;
     int status; /* of the first failure */
 };
 
-void lexer_start(struct lexer *lexer, struct span text);
+void lexer_start(struct lexer *lexer, struct excerpt text);
 void lexer_advance(struct lexer *lexer);
 void lexer_skip_line(struct lexer *lexer);
 
@@ -60,7 +72,7 @@ void lexer_stop(struct lexer *lexer, int status); /* the message has been set */
 
 static inline bool lexer_at(const struct lexer *lexer, const char *text)
 {
-    return span_is(lexer->token, text);
+    return excerpt_is(lexer->token, text);
 }
 
 static inline bool lexer_accept(struct lexer *lexer, const char *text)
@@ -72,9 +84,12 @@ static inline bool lexer_accept(struct lexer *lexer, const char *text)
 }
 
 void lexer_expect(struct lexer *lexer, const char *text);
-struct span lexer_take(struct lexer *lexer, enum token_kind kind);
+struct excerpt lexer_take(struct lexer *lexer, enum token_kind kind);
 
 /* False if it is anything but a decimal or hexadecimal integer of at most 32 bits. */
-bool span_integer(struct span span, uint32_t *value);
+bool excerpt_integer(struct excerpt text, uint32_t *value);
+
+/* The same, with or without a minus sign. */
+bool excerpt_signed(struct excerpt text, int64_t *value);
 
 #endif

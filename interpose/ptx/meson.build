@@ -1,6 +1,6 @@
-ptx_sources = files('calls.c', 'fusion.c', 'holds.c', 'instruction.c', 'instrument.c', 'labels.c',
-  'lexer.c', 'marks.c', 'module.c', 'output.c', 'parse_body.c', 'parse_module.c', 'tables.c',
-  'vocabulary.c', 'writers.c')
+ptx_sources = files('calls.c', 'fusion.c', 'hold_points.c', 'holds.c', 'instruction.c',
+  'instrument.c', 'labels.c', 'lexer.c', 'loops.c', 'marks.c', 'module.c', 'neighbours.c',
+  'output.c', 'parse_body.c', 'parse_module.c', 'tables.c', 'vocabulary.c', 'writers.c')
 
 # Part of the key of each cached module, so that no build is served another's rewriting.
 ptx_digest = custom_target('instrumenter-digest', output: 'digest.h', capture: true,

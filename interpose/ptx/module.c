@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "interpose/ptx/parser.h"
 
-const char *keep_string(struct parser *parser, struct span text)
+const char *keep_string(struct parser *parser, struct excerpt text)
 {
     char *copy = parser->lexer.status ? NULL : strndup(text.start, text.length);
 
@@ -24,15 +24,17 @@ const char *keep_string(struct parser *parser, struct span text)
  */
 static void look_for_hooks(struct ptx_module *module)
 {
-    struct span name = SPAN_OF(DEVICE_HOOKS_SYMBOL);
-    struct span rest = span_between(module->header_end, module->text.start + module->text.length);
+    struct excerpt name = EXCERPT_OF(DEVICE_HOOKS_SYMBOL);
+    struct excerpt rest =
+        excerpt_between(module->header_end, module->text.start + module->text.length);
     struct lexer lexer;
 
     if (!memmem(rest.start, rest.length, name.start, name.length))
         return;
     lexer_start(&lexer, rest);
     lexer_accept(&lexer, ".weak");
-    module->has_hooks = span_begins(span_between(lexer.token.start, lexer.end), HOOKS_DECLARATION);
+    module->has_hooks =
+        excerpt_begins(excerpt_between(lexer.token.start, lexer.end), HOOKS_DECLARATION);
     if (module->has_hooks) {
         skip_through(&lexer, ";");
         module->header_end = lexer.previous_end;
@@ -63,10 +65,10 @@ static const char *explain(struct parser *parser, const struct function *kernel)
     if (cause->line)
         snprintf(line, sizeof line, " at line %u", cause->line);
     if (culprit != kernel)
-        snprintf(within, sizeof within, " in %.*s", SPAN_SHOWN(culprit->name));
+        snprintf(within, sizeof within, " in %.*s", EXCERPT_SHOWN(culprit->name));
     int length = snprintf(reason, sizeof reason, "%s (%.*s%s%s)", clauses[cause->obstacle],
-                          SPAN_SHOWN(cause->what), line, within);
-    return keep_string(parser, (struct span){reason, (uint32_t)length});
+                          EXCERPT_SHOWN(cause->what), line, within);
+    return keep_string(parser, (struct excerpt){reason, (uint32_t)length});
 }
 
 static void draw_outline(struct parser *parser)
@@ -95,19 +97,21 @@ int ptx_read(const char *text, size_t length, struct ptx_module **module)
     if (!parser.module)
         return fail_memory();
 
-    parser.module->text = (struct span){length ? text : "", (uint32_t)length};
+    parser.module->text = (struct excerpt){length ? text : "", (uint32_t)length};
     lexer_start(&parser.lexer, parser.module->text);
     vocabulary_fill(&parser.vocabulary, &parser.lexer);
     parse_module(&parser);
     if (!parser.lexer.status) {
         look_for_hooks(parser.module);
         follow_calls(&parser);
+        choose_hold_points(parser.module);
         draw_outline(&parser);
     }
     names_free(&parser.symbols);
     vocabulary_free(&parser.vocabulary);
     labels_free(&parser.labels);
     fusion_free(&parser.fusion);
+    free(parser.loop_body.items);
     if (parser.lexer.status)
         ptx_free(parser.module);
     else
@@ -125,6 +129,7 @@ void ptx_free(struct ptx_module *module)
     free(module->variables.items);
     free(module->kernels.items);
     free(module->calls.items);
+    free(module->loops.items);
     free(module->sites.items);
     free(module->bodies.items);
     free(module->functions.items);

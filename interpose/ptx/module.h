@@ -11,9 +11,9 @@
 #define HOOKS_DECLARATION ".const .align 8 .u64 " DEVICE_HOOKS_SYMBOL "[2];"
 
 enum site_kind {
-    SITE_STORE,  /* writes bytes that are aligned to their size, and so lie on one card */
-    SITE_SHORT,  /* writes `bytes`, at most a card's worth */
-    SITE_BULK,   /* writes `extent` bytes */
+    SITE_STORE, /* writes bytes that are aligned to their size, and so lie on one card */
+    SITE_SHORT, /* writes within `bytes`, at most a card's worth; later stores may have joined it */
+    SITE_BULK,  /* writes `extent` bytes */
     SITE_MATRIX, /* a warp writes `rows` of `bytes` each, `extent` elements apart */
     SITE_BARRIER,
     SITE_BACK_EDGE,
@@ -24,16 +24,32 @@ enum site_kind {
 /* A statement, before which code may go. */
 struct site {
     const char *start;
-    struct span guard;        /* the predicate, if it has one */
-    struct span base, offset; /* of the address; the offset may be empty */
-    struct span extent;
+    struct excerpt guard;        /* the predicate, if it has one */
+    struct excerpt base, offset; /* of the address; the offset may be empty */
+    struct excerpt extent;
     uint32_t line;
-    uint32_t point; /* its place among its function's sites and labels */
+    uint32_t point;   /* its place among its function's sites and labels */
+    uint32_t head;    /* of a back-edge: the earliest point that it may go to */
+    uint32_t meeting; /* of a branch: the point of the last instruction at which threads meet */
     uint16_t bytes;
     uint8_t rows, element_bytes;
     uint8_t kind;
     bool negated;
     bool unsplittable; /* a new basic block here could change a result: see fusion.h */
+    bool holds;        /* it is a hold point */
+    bool nested;       /* it lies within the loop of a later back-edge */
+    bool stands_in;    /* for the hold point that such a back-edge cannot have */
+};
+
+/* An innermost loop in which threads do not meet, and which steps a register towards a bound. */
+struct counted_loop {
+    struct excerpt text; /* from its label through its back-edge */
+    uint32_t first_site, back_edge;
+    struct excerpt counter, bound, step;
+    struct excerpt type; /* of the comparison, as in .s32 */
+    bool subtracts;      /* the step, rather than add it */
+    bool descends;
+    bool must_hit; /* it ends only when the counter equals the bound. Its step is a number. */
 };
 
 enum obstacle {
@@ -51,24 +67,30 @@ enum obstacle {
 /* Why writes cannot be followed. */
 struct cause {
     enum obstacle obstacle;
-    struct span what; /* the instruction or the callee */
+    struct excerpt what; /* the instruction or the callee */
     uint32_t line;
 };
 
 /* What a function is or does, as bits. */
 enum trait {
-    TRAIT_OPAQUE = 1,           /* passes to its callers */
-    TRAIT_SETS_REGISTERS = 2,   /* so does this */
-    TRAIT_UNSPLITTABLE = 4,     /* all its sites are; this and the next two pass to its callees */
+    /* These pass to its callers. */
+    TRAIT_OPAQUE = 1,
+    TRAIT_SETS_REGISTERS = 2,
+
+    /* These pass to its callees. */
+    TRAIT_UNSPLITTABLE = 4,     /* all its sites are */
     TRAIT_WARP_SYNCHRONOUS = 8, /* it may count on lanes that have parted to meet again */
     TRAIT_PIPELINED = 16,       /* it keeps tensor-core operations in flight */
+
+    /* It shares a kernel with a warp-synchronous function, so added code must not part lanes. */
+    TRAIT_IN_STEP = 32,
 };
 
 /* A node of the call graph: a kernel, a device function, an alias or a table of functions. */
 struct function {
-    struct span name;
-    const char *brace;   /* that opens its body; NULL: it has none */
-    struct span maximum; /* the operand of its .maxnreg */
+    struct excerpt name;
+    const char *brace;      /* that opens its body; NULL: it has none */
+    struct excerpt maximum; /* the operand of its .maxnreg */
     uint32_t first_site, site_count;
     uint32_t kernel;         /* its place in the outline, or NONE */
     uint32_t calls, callers; /* the heads of two chains in the module's calls */
@@ -85,7 +107,7 @@ struct call {
 };
 
 struct ptx_module {
-    struct span text;
+    struct excerpt text;
     const char *header_end; /* after which we can declare variables */
     unsigned version;
     unsigned architecture; /* 90 for sm_90a */
@@ -95,6 +117,7 @@ struct ptx_module {
     LIST_OF(struct function) functions;
     LIST_OF(uint32_t) bodies; /* the functions that have one, in the text's order */
     LIST_OF(struct site) sites;
+    LIST_OF(struct counted_loop) loops; /* in the text's order */
     LIST_OF(struct call) calls;
 
     LIST_OF(struct ptx_kernel) kernels;
@@ -106,6 +129,12 @@ struct ptx_module {
 static inline bool is_unsplittable(const struct function *function, const struct site *site)
 {
     return site->unsplittable || function->traits & TRAIT_UNSPLITTABLE;
+}
+
+/* For a back-edge: its loop has a barrier, an operation of a whole warp, or a call. */
+static inline bool has_meeting(const struct site *site)
+{
+    return site->meeting > site->head;
 }
 
 #endif

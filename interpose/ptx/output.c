@@ -11,7 +11,7 @@
 
 void output_start(struct output *out, const struct ptx_module *module)
 {
-    struct span text = module->text;
+    struct excerpt text = module->text;
 
     *out = (struct output){.module = module, .copied = text.start, .prefix = "_cc_"};
     for (uint64_t seed = 0; memmem(text.start, text.length, out->prefix, strlen(out->prefix));)
@@ -37,12 +37,6 @@ static void append(struct output *out, const char *bytes, size_t length)
     }
 }
 
-void copy_to(struct output *out, const char *place)
-{
-    append(out, out->copied, (size_t)(place - out->copied));
-    out->copied = place;
-}
-
 static void append_number(struct output *out, unsigned value)
 {
     char digits[10], *end = digits + sizeof digits, *first = end;
@@ -53,19 +47,28 @@ static void append_number(struct output *out, unsigned value)
     append(out, first, (size_t)(end - first));
 }
 
-/* Token by token, since an operand may hold comments and newlines. */
-static void append_operand(struct output *out, struct span operand)
+/* Without comments and newlines. */
+static void append_tokens(struct output *out, struct excerpt text)
 {
     struct lexer lexer;
 
-    for (lexer_start(&lexer, operand); lexer.kind != TOKEN_END; lexer_advance(&lexer)) {
+    for (lexer_start(&lexer, text); lexer.kind != TOKEN_END; lexer_advance(&lexer)) {
         if (lexer.token.start != lexer.previous_end)
             append(out, " ", 1);
         append(out, lexer.token.start, lexer.token.length);
     }
 }
 
-void put(struct output *out, const char *code, ...)
+void output_copy_to(struct output *out, const char *place)
+{
+    if (out->repeating)
+        output_code(out, "$ ", excerpt_between(out->copied, place));
+    else
+        append(out, out->copied, (size_t)(place - out->copied));
+    out->copied = place;
+}
+
+void output_code(struct output *out, const char *code, ...)
 {
     va_list arguments;
 
@@ -77,7 +80,7 @@ void put(struct output *out, const char *code, ...)
         if (*code == '~')
             append(out, out->prefix, strlen(out->prefix));
         else if (*code == '$')
-            append_operand(out, va_arg(arguments, struct span));
+            append_tokens(out, va_arg(arguments, struct excerpt));
         else if (*code == '#')
             append_number(out, va_arg(arguments, unsigned));
         else

@@ -13,7 +13,7 @@
 
 struct entry {
     struct ptx_parameter *parameters;
-    struct span *names;
+    struct excerpt *names;
     size_t count, capacity, name_capacity;
     bool has_structs;
     bool reads_all;
@@ -27,11 +27,11 @@ void ptx_parameters_free(struct ptx_parameter *parameters, size_t count)
 }
 
 /* 0 unless it is a type such as .u32 or .b8. */
-static uint32_t type_bytes(struct span word)
+static uint32_t type_bytes(struct excerpt word)
 {
     uint32_t bits;
     if (word.length < 3 || !strchr("bsuf", word.start[1]) ||
-        !span_integer((struct span){word.start + 2, word.length - 2}, &bits))
+        !excerpt_integer(excerpt_after(word, 2), &bits))
         return 0;
     return bits <= 128 ? bits / 8 : 0;
 }
@@ -42,9 +42,9 @@ static void read_declaration(struct lexer *lexer, struct entry *entry)
     for (; lexer->kind == TOKEN_DIRECTIVE || lexer->kind == TOKEN_NUMBER; lexer_advance(lexer))
         if (lexer->kind == TOKEN_DIRECTIVE && !element_bytes)
             element_bytes = type_bytes(lexer->token);
-    struct span name = lexer_take(lexer, TOKEN_NAME);
+    struct excerpt name = lexer_take(lexer, TOKEN_NAME);
     if (lexer_accept(lexer, "[")) {
-        if (!span_integer(lexer->token, &length) || length > STRUCT_BYTES_MAX)
+        if (!excerpt_integer(lexer->token, &length) || length > STRUCT_BYTES_MAX)
             lexer_expected(lexer, "the length of a parameter");
         lexer_advance(lexer);
         lexer_expect(lexer, "]");
@@ -69,8 +69,7 @@ static void read_declaration(struct lexer *lexer, struct entry *entry)
 static struct ptx_parameter *parameter_at(const struct lexer *lexer, const struct entry *entry)
 {
     for (size_t i = 0; lexer->kind == TOKEN_NAME && i < entry->count; i++)
-        if (entry->names[i].length == lexer->token.length &&
-            memcmp(entry->names[i].start, lexer->token.start, lexer->token.length) == 0)
+        if (excerpts_equal(entry->names[i], lexer->token))
             return &entry->parameters[i];
     return NULL;
 }
@@ -93,7 +92,7 @@ static bool note_load(struct lexer *lexer, struct ptx_parameter *parameter, uint
 {
     uint32_t offset = 0;
     if (lexer_accept(lexer, "+")) {
-        if (!span_integer(lexer->token, &offset))
+        if (!excerpt_integer(lexer->token, &offset))
             return false;
         lexer_advance(lexer);
     }
@@ -151,7 +150,7 @@ static bool read_entry(struct lexer *lexer, struct entry *entry)
 static void visit_entry(struct lexer *lexer, ptx_parameters_visitor *visit, void *context)
 {
     struct entry entry = {0};
-    struct span name = lexer_take(lexer, TOKEN_NAME);
+    struct excerpt name = lexer_take(lexer, TOKEN_NAME);
     bool wanted = read_entry(lexer, &entry);
     char *kernel = wanted ? strndup(name.start, name.length) : NULL;
     int status = wanted && !kernel ? fail_memory() : CONCORDIA_OK;
@@ -168,7 +167,7 @@ static void visit_entry(struct lexer *lexer, ptx_parameters_visitor *visit, void
 int ptx_find_structs(const char *text, size_t length, ptx_parameters_visitor *visit, void *context)
 {
     struct lexer lexer;
-    lexer_start(&lexer, (struct span){text, (uint32_t)strnlen(text, length)});
+    lexer_start(&lexer, (struct excerpt){text, (uint32_t)strnlen(text, length)});
     while (lexer.kind != TOKEN_END) {
         if (lexer_accept(&lexer, ".entry"))
             visit_entry(&lexer, visit, context);

@@ -72,7 +72,7 @@ bool parse_annotation(struct lexer *lexer)
 }
 
 /* An array that names functions can serve an indirect call as its list of targets. */
-static void parse_initializer(struct parser *parser, struct span variable)
+static void parse_initializer(struct parser *parser, struct excerpt variable)
 {
     struct lexer *lexer = &parser->lexer;
 
@@ -82,7 +82,7 @@ static void parse_initializer(struct parser *parser, struct span variable)
         depth += lexer_at(lexer, "{");
         depth -= lexer_at(lexer, "}");
         if (lexer->kind == TOKEN_NAME) {
-            struct span member = lexer->token;
+            struct excerpt member = lexer->token;
             add_member(parser, function_named(parser, SYMBOL_TABLE, variable), member);
         }
     }
@@ -119,7 +119,7 @@ bool parse_variables(struct parser *parser, bool external)
         skip_through(lexer, "]");
     bool listed = parse_type(lexer) && is_global && !external;
     do {
-        struct span name = lexer_take(lexer, TOKEN_NAME);
+        struct excerpt name = lexer_take(lexer, TOKEN_NAME);
         if (listed) {
             const char *kept =
                 parser->labels.depth ? PTX_VARIABLE_OF_FUNCTION : keep_string(parser, name);
@@ -137,9 +137,9 @@ bool parse_variables(struct parser *parser, bool external)
 }
 
 /* Returns the operand of the .maxnreg that counts, which is the last. */
-static struct span parse_tuning(struct lexer *lexer)
+static struct excerpt parse_tuning(struct lexer *lexer)
 {
-    struct span maximum = {0};
+    struct excerpt maximum = {0};
 
     while (lexer->kind == TOKEN_DIRECTIVE && !lexer_at(lexer, ".entry") &&
            !lexer_at(lexer, ".func") && !lexer_at(lexer, ".visible") &&
@@ -163,9 +163,9 @@ static void parse_function(struct parser *parser, bool is_kernel)
     if (lexer_accept(lexer, ".attribute"))
         skip_parentheses(lexer);
     skip_parentheses(lexer);
-    struct span name = lexer_take(lexer, TOKEN_NAME);
+    struct excerpt name = lexer_take(lexer, TOKEN_NAME);
     skip_parentheses(lexer);
-    struct span maximum = parse_tuning(lexer);
+    struct excerpt maximum = parse_tuning(lexer);
     if (!lexer_at(lexer, "{")) {
         if (lexer->kind != TOKEN_DIRECTIVE) /* before PTX 2.0, a declaration needs none */
             lexer_expect(lexer, ";");
@@ -178,7 +178,7 @@ static void parse_function(struct parser *parser, bool is_kernel)
     struct function *function = current_function(parser);
     if (function->defined) {
         lexer_stop(lexer, fail(CONCORDIA_INVALID, "line %u: %.*s is defined twice", lexer->line,
-                               SPAN_SHOWN(name)));
+                               EXCERPT_SHOWN(name)));
         return;
     }
     function->defined = true;
@@ -222,7 +222,7 @@ static void parse_definition(struct parser *parser)
 }
 
 /* Takes up to three digits from the front. */
-static unsigned take_digits(struct span *text)
+static unsigned take_digits(struct excerpt *text)
 {
     unsigned value = 0;
 
@@ -238,13 +238,13 @@ static void parse_version(struct parser *parser)
     struct lexer *lexer = &parser->lexer;
 
     lexer_expect(lexer, ".version");
-    struct span text = lexer->token;
+    struct excerpt text = lexer->token;
     unsigned major = take_digits(&text);
-    if (lexer->kind != TOKEN_NUMBER || !span_begins(text, ".")) {
+    if (lexer->kind != TOKEN_NUMBER || !excerpt_begins(text, ".")) {
         lexer_expected(lexer, "a version such as 8.0");
         return;
     }
-    text = (struct span){text.start + 1, text.length - 1};
+    text = excerpt_after(text, 1);
     parser->module->version = PTX_VERSION(major, take_digits(&text));
     lexer_advance(lexer);
 }
@@ -256,10 +256,10 @@ static void parse_target(struct parser *parser)
 
     lexer_expect(lexer, ".target");
     do {
-        struct span name = lexer_take(lexer, TOKEN_NAME);
-        if (span_begins(name, "sm_") || span_begins(name, "compute_")) {
+        struct excerpt name = lexer_take(lexer, TOKEN_NAME);
+        if (excerpt_begins(name, "sm_") || excerpt_begins(name, "compute_")) {
             const char *digits = name.start + strcspn(name.start, "_") + 1;
-            struct span number = span_between(digits, name.start + name.length);
+            struct excerpt number = excerpt_between(digits, name.start + name.length);
             module->architecture = take_digits(&number);
             module->outline.target = keep_string(parser, name);
         }
@@ -274,7 +274,7 @@ void parse_module(struct parser *parser)
 
     parse_version(parser);
     parse_target(parser);
-    if (lexer_accept(lexer, ".address_size") && !span_is(lexer_take(lexer, TOKEN_NUMBER), "64"))
+    if (lexer_accept(lexer, ".address_size") && !excerpt_is(lexer_take(lexer, TOKEN_NUMBER), "64"))
         parser->module->refusal = "the module's addresses do not have 64 bits";
     parser->module->header_end = lexer->previous_end;
     while (lexer->kind != TOKEN_END)

@@ -41,7 +41,7 @@ static bool add_buckets(struct names *names)
     return true;
 }
 
-static struct name name_of(uint32_t space, struct span text)
+static struct name name_of(uint32_t space, struct excerpt text)
 {
     return (struct name){text, space, (uint32_t)hash64(text.start, text.length, space), NONE};
 }
@@ -52,21 +52,20 @@ static uint32_t find(const struct names *names, const struct name *wanted)
     while (number != NONE) {
         const struct name *name = &names->list.items[number];
         if (name->hash == wanted->hash && name->space == wanted->space &&
-            name->text.length == wanted->text.length &&
-            memcmp(name->text.start, wanted->text.start, name->text.length) == 0)
+            excerpts_equal(name->text, wanted->text))
             break;
         number = name->next;
     }
     return number;
 }
 
-uint32_t names_find(const struct names *names, uint32_t space, struct span text)
+uint32_t names_find(const struct names *names, uint32_t space, struct excerpt text)
 {
     struct name wanted = name_of(space, text);
     return find(names, &wanted);
 }
 
-uint32_t names_enter(struct names *names, struct lexer *lexer, uint32_t space, struct span text)
+uint32_t names_enter(struct names *names, struct lexer *lexer, uint32_t space, struct excerpt text)
 {
     if (lexer->status)
         return NONE;

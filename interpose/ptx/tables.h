@@ -25,7 +25,7 @@ bool list_make_room(struct lexer *lexer, void *items_address, size_t *capacity, 
                     size_t item_bytes);
 
 struct name {
-    struct span text;
+    struct excerpt text;
     uint32_t space, hash, next;
 };
 
@@ -37,10 +37,10 @@ struct names {
 };
 
 /* The name's number, or NONE. */
-uint32_t names_find(const struct names *names, uint32_t space, struct span text);
+uint32_t names_find(const struct names *names, uint32_t space, struct excerpt text);
 
 /* The name's number, which is the former count if it is new. NONE: the reading has failed. */
-uint32_t names_enter(struct names *names, struct lexer *lexer, uint32_t space, struct span text);
+uint32_t names_enter(struct names *names, struct lexer *lexer, uint32_t space, struct excerpt text);
 
 /* Keeps the memory, for the next function. */
 void names_clear(struct names *names);

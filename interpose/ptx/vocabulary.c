@@ -67,7 +67,7 @@ void vocabulary_fill(struct vocabulary *vocabulary, struct lexer *lexer)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         for (const char *at = rows[i].words; *at; at += *at == ' ') {
-            struct span word = span_between(at, strchrnul(at, ' '));
+            struct excerpt word = excerpt_between(at, strchrnul(at, ' '));
             names_enter(&vocabulary->words, lexer, 0, word);
             (void)LIST_ADD(lexer, vocabulary->meanings, rows[i].meaning);
             at += word.length;
@@ -75,7 +75,7 @@ void vocabulary_fill(struct vocabulary *vocabulary, struct lexer *lexer)
     }
 }
 
-unsigned meaning_of(const struct vocabulary *vocabulary, struct span word)
+unsigned meaning_of(const struct vocabulary *vocabulary, struct excerpt word)
 {
     uint32_t number = names_find(&vocabulary->words, 0, word);
     return number == NONE ? 0 : vocabulary->meanings.items[number];

@@ -9,7 +9,7 @@ static bool take_address(const struct instruction *instruction, unsigned index, 
 {
     if (index >= instruction->operand_count)
         return false;
-    struct span text = instruction->operands[index];
+    struct excerpt text = instruction->operands[index];
     if (text.length < 3 || text.start[text.length - 1] != ']')
         return false;
     site->base = text;
@@ -17,13 +17,13 @@ static bool take_address(const struct instruction *instruction, unsigned index, 
         return true;
 
     struct lexer lexer;
-    site->base = (struct span){text.start + 1, text.length - 2};
+    site->base = (struct excerpt){text.start + 1, text.length - 2};
     lexer_start(&lexer, site->base);
     if (lexer.kind == TOKEN_NAME) {
-        struct span name = lexer_take(&lexer, TOKEN_NAME);
+        struct excerpt name = lexer_take(&lexer, TOKEN_NAME);
         if (lexer_accept(&lexer, "+")) {
             site->base = name;
-            site->offset = span_between(lexer.token.start, lexer.end);
+            site->offset = excerpt_between(lexer.token.start, lexer.end);
         }
     }
     return true;
@@ -37,7 +37,7 @@ static bool take_length(const struct instruction *instruction, struct site *site
         return false;
     site->kind = SITE_BULK;
     site->extent = instruction->operands[2];
-    if (span_integer(site->extent, &bytes) && bytes > 0 && bytes <= CARD_BYTES) {
+    if (excerpt_integer(site->extent, &bytes) && bytes > 0 && bytes <= CARD_BYTES) {
         site->kind = SITE_SHORT;
         site->bytes = (uint16_t)bytes;
     }
@@ -57,7 +57,7 @@ static bool take_matrix(const struct instruction *instruction, struct site *site
     if (instruction->operand_count > 2)
         site->extent = instruction->operands[2];
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-        if (span_begins(instruction->shape, shapes[i].begins)) {
+        if (excerpt_begins(instruction->shape, shapes[i].begins)) {
             site->rows = modifiers & MOD_COLUMNS ? shapes[i].n : shapes[i].m;
             site->bytes = (uint16_t)(shapes[i].m * shapes[i].n / site->rows * site->element_bytes);
             return true;

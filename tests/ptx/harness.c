@@ -143,3 +143,11 @@ struct trial trial_run(const char *text, const char *kernel, unsigned blocks, un
     }
     return judge_cards(kernel);
 }
+
+uint32_t first_word_after(const char *text, const char *kernel)
+{
+    if (!rig.memory)
+        set_up_rig();
+    run(text, (struct launch){kernel, 1, 1}, false, rig.found);
+    return (uint32_t)rig.found[0];
+}

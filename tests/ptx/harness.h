@@ -29,4 +29,7 @@ struct trial {
  */
 struct trial trial_run(const char *text, const char *kernel, unsigned blocks, unsigned threads);
 
+/* Runs one thread of the kernel as it is, and returns the memory's first 32 bits. */
+uint32_t first_word_after(const char *text, const char *kernel);
+
 #endif

@@ -64,6 +64,9 @@ static const struct {
     OPAQUE("sm_90", "multimem.red.add.u32 [a], r;", "several devices"),
     OPAQUE("sm_90", "sust.b.1d.b32.trap [w, {r}], {r};", "surface"),
     OPAQUE("sm_90", "sured.b.add.1d.u32.trap [w, {r}], r;", "surface"),
+    MARKS("sm_80", "st.global.u32 [a], r; st.global.u32 [a+-4], r;"),
+    SPARES("sm_80", "top: @p bra in; in: sub.u32 r, r, 2; setp.ne.b32 p, r, 0; @p bra top;"),
+    SPARES("sm_80", "top: add.s64 w, w, -8; setp.lt.u64 p, 64, w; @p bra top;"),
     SPARES("sm_90", "st.shared.u32 [s], r; st.local.u32 [l], r; atom.shared.add.u32 r, [s], r;"),
     SPARES("sm_90", "cp.async.ca.shared.global [s], [a], 16; cp.async.wait_all;"),
     SPARES("sm_90", "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [a], "
@@ -137,6 +140,8 @@ static const char *const products[] = {
     "div.approx.f32 z, x, y; st.global.u32 [w], r; add.f32 z, z, x;" KEEP,
     "mov.u32 r, 0; mov.f32 z, x; top: add.f32 x, z, x; mul.f32 z, x, y; add.u32 r, r, 1;"
     "setp.lt.u32 p, r, 3; @p bra top;" KEEP,
+    "st.global.u32 [w], r; mul.f32 z, x, y; st.global.u32 [w+4], r; add.f32 z, z, x;" KEEP,
+    "mul.f32 z, x, y; st.global.u32 [w], r; add.f32 z, z, x; st.global.u32 [w+4], r;" KEEP,
 };
 
 /* The kernel's floating-point additions, which a fused product does away with, and so on. */

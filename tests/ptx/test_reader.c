@@ -69,8 +69,11 @@ static const struct {
     {"top: @p bra top;", 1},
     {"top: { top: } { bra top; top: } bra top;", 1},
     {"top: t: .branchtargets top, end; brx.idx i, t; end:", 1},
-    {"bar.sync 0; barrier.cta.sync.aligned 1; bar.red.or.pred p, 0, p;", 3},
-    {"bar.arrive 0, 64; bar.warp.sync -1;", 0},
+    {"bar.sync 0; top: bar.sync 0; bra top; bar.sync 0;", 1},
+    {"top: activemask.b32 m; bar.sync 0; barrier.cta.sync.aligned 1; bar.red.or.pred p, 0, p;"
+     "bra top; bar.sync 0;",
+     3},
+    {"top: activemask.b32 m; bar.arrive 0, 64; bar.warp.sync -1; bra top;", 0},
     {"top: activemask.b32 m; bar.sync 0; bra top;", 1},
     {"top: wgmma.fence.sync.aligned; bar.sync 0; bra top;", 0},
     {"top: add.f32 s, s, x; mul.f32 x, y, y; bra top;", 0},
@@ -81,6 +84,91 @@ START_TEST(hold_points_are_at_barriers_and_back_edges_where_they_are_safe)
 {
     ck_assert_uint_eq(occurrences(instrumented(module("", hold_points[_i].body), NULL), HOLD),
                       1 + hold_points[_i].holds);
+}
+END_TEST
+
+static const struct {
+    const char *before, *body;
+    bool votes;
+} votes[] = {
+    {"", "top: @p bra top;", false},
+    {"", "bar.sync 0; top: @p bra top; bar.sync 0;", false},
+    {"", "top: bar.sync 0; @p bra top;", true},
+    {"", "top: shfl.sync.up.b32 x, x, 1, 0, -1; @p bra top;", true},
+    {".func f() {}", "top: call f; @p bra top;", true},
+    {".func f() { activemask.b32 m; }", "top: @p bra top; call f;", true},
+};
+
+START_TEST(lanes_vote_in_every_round_only_where_they_must_stay_together)
+{
+    const char *text = instrumented(module(votes[_i].before, votes[_i].body), NULL);
+    ck_assert_uint_eq(occurrences(text, "left, 0; activemask"), votes[_i].votes);
+}
+END_TEST
+
+#define STEP "add.s32 i, i, 1;"
+#define TEST "setp.lt.s32 p, i, n; @p bra top;"
+
+static const struct {
+    const char *body;
+    unsigned twins;
+} loops[] = {
+    {"top:" STEP TEST, 1},
+    {"top: .pragma \"nounroll\";\n@q bra in; { .reg .b32 x; }\nin:\n.loc 1 2 3\n" STEP TEST, 1},
+    {"top:" STEP "setp.ge.s32 p, i, n; @p bra out; bra.uni top; out:", 1},
+    {"outer: top:" STEP TEST STEP "setp.lt.s32 p, i, n; @p bra outer;", 1},
+    {"outer: top:" STEP TEST "mul.f32 x, y, y; @q bra outer; add.f32 z, x, y;", 0},
+    {"top:" TEST, 0},
+    {"top:" STEP STEP TEST, 0},
+    {"top: @q " STEP TEST, 0},
+    {"top: @q bra in;" STEP "in:" TEST, 0},
+    {"top: { .reg .b32 i;" STEP "}" TEST, 0},
+    {"top: add.s32 i, j, 1;" TEST, 0},
+    {"top: ld.global.u32 n, [a];" STEP TEST, 0},
+    {"top: ld.global.v2.u32 {x, s}, [a]; add.s32 i, i, s;" TEST, 0},
+    {"top: add.f32 i, i, x; setp.lt.f32 p, i, n; @p bra top;", 0},
+    {"top:" STEP "setp.lt.or.s32 p, i, n, q; @p bra top;", 0},
+    {"top:" STEP "setp.eq.s32 p, i, n; @p bra top;", 0},
+    {"top: add.s32 i, i, s; setp.ne.s32 p, i, n; @p bra top;", 0},
+    {"top: bar.sync 0;" STEP TEST, 0},
+    {"top: .reg .b32 x;" STEP TEST, 0},
+    {"top: { .shared .b32 x; }" STEP TEST, 0},
+    {"top: add.f32 s, s, x; mul.f32 x, y, y;" STEP TEST, 0},
+};
+
+START_TEST(only_a_counted_innermost_loop_gets_a_twin)
+{
+    const char *text = module("", loops[_i].body), *rewritten = instrumented(text, NULL);
+    ck_assert_uint_eq(occurrences(rewritten, "top:"), 1 + loops[_i].twins);
+    ck_assert_uint_eq(occurrences(rewritten, "\n"), occurrences(text, "\n"));
+}
+END_TEST
+
+#define AT(offset) "st.global.u32 [a+" #offset "], 1;"
+
+static const struct {
+    const char *body;
+    unsigned marks;
+} neighbours[] = {
+    {STORE "add.s64 b, a, 1;" AT(-4) "st.u32 [b], a;" AT(4088), 2},
+    {"@p " STORE "@p " AT(4), 1},
+    {STORE AT(4096), 2},
+    {STORE AT(4000) AT(-96), 2},
+    {STORE AT(2 * 4096), 2},
+    {"@p " STORE AT(4), 2},
+    {"@p " STORE "@!p " AT(4), 2},
+    {"@p " STORE "setp.eq.u32 q|p, x, 0; @p " AT(4), 2},
+    {STORE "add.s64 a, a, 1;" AT(4), 2},
+    {"atom.global.exch.b64 a, [a], 1;" AT(4), 2},
+    {STORE "in:" AT(4), 2},
+    {STORE "@p bra out;" AT(4) "out:", 2},
+    {STORE "{ .reg .b64 a;" AT(4) "}" AT(8), 3},
+};
+
+START_TEST(stores_share_a_mark_only_if_they_are_sure_to_be_near)
+{
+    ck_assert_uint_eq(occurrences(instrumented(module("", neighbours[_i].body), NULL), MARK),
+                      neighbours[_i].marks);
 }
 END_TEST
 
@@ -170,6 +258,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_outline_lists_kernels_and_writable_variables);
     tcase_add_loop_test(tests, hold_points_are_at_barriers_and_back_edges_where_they_are_safe, 0,
                         COUNT_OF(hold_points));
+    tcase_add_loop_test(tests, lanes_vote_in_every_round_only_where_they_must_stay_together, 0,
+                        COUNT_OF(votes));
+    tcase_add_loop_test(tests, only_a_counted_innermost_loop_gets_a_twin, 0, COUNT_OF(loops));
+    tcase_add_loop_test(tests, stores_share_a_mark_only_if_they_are_sure_to_be_near, 0,
+                        COUNT_OF(neighbours));
     tcase_add_test(tests, lines_keep_their_numbers_and_names_their_meaning);
     tcase_add_test(tests, a_register_limit_only_ever_tightens);
     tcase_add_loop_test(tests, what_is_not_ptx_is_refused_with_its_line, 0, COUNT_OF(mistakes));
