@@ -72,7 +72,7 @@ static int print_figure(FILE *to, const struct figure *figure, const char *unit)
                     figure->baseline, UNIT_WIDTH, unit, decimals(figure->ratio), figure->ratio);
     }
     if (figure->samples > 1)
-        width += fprintf(to, "%*.1f%%", FIGURE_WIDTH - 1 - width, 100 * figure->spread);
+        width += fprintf(to, " %*.1f%%", FIGURE_WIDTH - 2 - width, 100 * figure->spread);
     return FIGURE_WIDTH - width;
 }
 
