@@ -8,7 +8,8 @@ PREFIX = /usr/local
 GLIBC = 2.34
 BENCH_OPTIONS = --softgpu
 
-.PHONY: all demo install tarball test test-install test-tarball test-wheel test-model test-vllm test-dax
+.PHONY: all demo install tarball
+.PHONY: test test-install test-tarball test-wheel test-model test-vllm test-dax
 .PHONY: drill lint sanitize tsan soak fuzz corpus performance gpu-kit abi-baseline clean
 .NOTPARALLEL:
 
@@ -33,7 +34,8 @@ test: all
 	@tools/fetch/llama.sh
 	@tools/fetch/seaweedfs.sh
 	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2 \
-		abidiff=abigail-tools mandoc=mandoc /usr/share/bash-completion/bash_completion=bash-completion
+		abidiff=abigail-tools mandoc=mandoc \
+		/usr/share/bash-completion/bash_completion=bash-completion
 	@tools/run-tests.sh build
 
 test-install: all

@@ -6,7 +6,10 @@
 need_packages git=git xz=xz-utils
 top=$PWD
 toolkit=$(tools/find-cuda.sh "$PWD/build")
-git rev-parse HEAD >/dev/null || fail "this needs a git checkout"
+if [ ! -e .git ]; then
+    echo "SKIP: installing the last commit, since this is not a git checkout"
+    exit 0
+fi
 
 # Runs a command without our variables, and shows its output if it fails.
 as_new_user() {
