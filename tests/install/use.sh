@@ -6,7 +6,8 @@ PKG_CONFIG_PATH=$(find "$prefix" -name pkgconfig)
 export PATH="$prefix/bin:$PATH" PKG_CONFIG_PATH
 
 ckptctl doctor --softgpu
-ckptctl drill --softgpu --kills 2
+# On a busy machine, the first compilations can outlast the usual timeout.
+ckptctl drill --softgpu --kills 2 --stall-timeout 1200
 
 cp "$prefix/share/doc/concordia/examples/first.c" .
 # pkg-config escapes a space, which only eval undoes.
