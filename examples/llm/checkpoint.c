@@ -62,13 +62,19 @@ void checkpoint_commit(struct checkpoint *c, uint64_t step, const struct schedul
         give_up(c);
 }
 
+bool checkpoint_confirm(struct checkpoint *c)
+{
+    if (!c->store || !c->ticket || !concordia_wait(c->store, c->ticket, CONCORDIA_FOREVER))
+        return true;
+    if (concordia_acknowledge(c->store, NULL))
+        give_up(c);
+    return !c->store;
+}
+
 void checkpoint_wait(struct checkpoint *c, uint64_t step)
 {
-    /* After a void epoch the marks are still pending, so a second commit covers them. */
-    if (c->store && concordia_wait(c->store, c->ticket, CONCORDIA_FOREVER) &&
-        (concordia_acknowledge(c->store, NULL) ||
-         concordia_commit(c->store, step, &c->stream, 1, &c->ticket) ||
-         concordia_wait(c->store, c->ticket, CONCORDIA_FOREVER)))
+    if (!checkpoint_confirm(c) && (concordia_commit(c->store, step, &c->stream, 1, &c->ticket) ||
+                                   concordia_wait(c->store, c->ticket, CONCORDIA_FOREVER)))
         give_up(c);
 
     /* A failure takes all ranks back to the newest step that every one of them has sealed. */

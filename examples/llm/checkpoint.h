@@ -31,7 +31,10 @@ uint64_t checkpoint_resume(struct checkpoint *checkpoint, const char *identity,
 void checkpoint_commit(struct checkpoint *checkpoint, uint64_t step,
                        const struct scheduler *scheduler, const struct batch *batch);
 
-/* Returns once that step would survive a crash of any rank. */
+/* Waits for the last commit. False: it is void, and its marks are pending for the next. */
+bool checkpoint_confirm(struct checkpoint *checkpoint);
+
+/* Returns once that step would survive a crash of any rank. No later one may have been queued. */
 void checkpoint_wait(struct checkpoint *checkpoint, uint64_t step);
 
 #endif

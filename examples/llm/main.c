@@ -20,6 +20,11 @@ struct engine {
     struct checkpoint checkpoint;
     struct report report;
     int printing, printed; /* the request being printed, and how many of its tokens have been */
+
+    /* Nobody sees a token until no crash can take it back. */
+    FILE *held;
+    char *held_text;
+    size_t held_length;
 };
 
 static void encode_prompts(struct engine *e)
@@ -50,8 +55,8 @@ static void print_prompts(const struct engine *e)
     flush_output();
 }
 
-/* Prints the requests one after another, as far as they have come. */
-static void print_new_tokens(struct engine *e)
+/* Adds to the held text: the requests one after another, as far as they have come. */
+static void hold_new_tokens(struct engine *e)
 {
     if (!share_is_first(&e->share))
         return;
@@ -59,14 +64,22 @@ static void print_new_tokens(struct engine *e)
         for (; e->printed < scheduler_generated_count(&e->scheduler, e->printing); e->printed++) {
             int id = scheduler_generated_token(&e->scheduler, e->printing, e->printed);
             if (e->options.ids)
-                printf(e->printed ? " %d" : "%d", id);
+                fprintf(e->held, e->printed ? " %d" : "%d", id);
             else
-                tokenizer_print(e->tokenizer, id, stdout);
+                tokenizer_print(e->tokenizer, id, e->held);
         }
         if (!scheduler_has_ended(&e->scheduler, e->printing))
             break;
-        putchar('\n');
+        fputc('\n', e->held);
     }
+}
+
+static void print_held_text(struct engine *e)
+{
+    if (fflush(e->held) != 0)
+        die("cannot hold the output: %m");
+    fwrite(e->held_text, 1, e->held_length, stdout);
+    rewind(e->held);
     flush_output();
 }
 
@@ -102,7 +115,8 @@ static uint64_t resume(struct engine *e)
     }
     model_fetch_tokens(&e->model, &e->scheduler, NULL);
     say("resumed at step %" PRIu64, step);
-    print_new_tokens(e);
+    hold_new_tokens(e);
+    print_held_text(e);
     return step;
 }
 
@@ -121,16 +135,25 @@ static void run_steps(struct engine *e, uint64_t step)
         report_before_kernels(&e->report, e->gpu.stream);
         model_launch(&e->model, &e->scheduler, &batch, sampling);
         report_after_kernels(&e->report, e->gpu.stream);
+        /* The last step is sealed while this one runs. */
+        bool is_behind = !checkpoint_confirm(&e->checkpoint);
+        if (!is_behind)
+            print_held_text(e);
         checkpoint_commit(&e->checkpoint, step, &e->scheduler, &batch);
         model_fetch_tokens(&e->model, &e->scheduler, &batch);
-        /* Nobody sees a token until no crash can take it back. */
-        checkpoint_wait(&e->checkpoint, step);
-        print_new_tokens(e);
+        hold_new_tokens(e);
+        /* A rank cannot skip a void step, which the others may have sealed. */
+        if (is_behind || e->checkpoint.in_group) {
+            checkpoint_wait(&e->checkpoint, step);
+            print_held_text(e);
+        }
 
         double end = seconds_now();
         report_step(&e->report, &e->scheduler, &batch, end - start);
         start = end;
     }
+    checkpoint_wait(&e->checkpoint, step - 1);
+    print_held_text(e);
 }
 
 static void write_report(const struct engine *e)
@@ -163,10 +186,15 @@ static void generate(struct engine *e)
         report_start_timing(&e->report);
     e->report.device = e->gpu.name;
     e->report.kv_bytes_per_token = config_kv_row_bytes(&e->config) * 2 * e->share.layers;
+    e->held = open_memstream(&e->held_text, &e->held_length);
+    if (!e->held)
+        die("cannot hold the output: %m");
     e->report.resumed_step = options->no_checkpoint ? 0 : resume(e);
     /* Not sooner: a standby waits in its restore, and must join the ranks of its own life. */
     pipeline_connect(&e->model.pipeline, e->checkpoint.history);
     run_steps(e, e->report.resumed_step + 1);
+    fclose(e->held);
+    free(e->held_text);
     if (options->report)
         write_report(e);
 
