@@ -52,7 +52,7 @@
     X(StreamSynchronize, 2000)        \
     X(StreamIsCapturing, 10000)       \
     X(StreamWaitEvent, 3020)          \
-    X(StreamWaitValue32, 11070)       \
+    X(StreamBatchMemOp, 11070)        \
     X(StreamWriteValue32, 11070)      \
     X(EventCreate, 2000)              \
     X(EventDestroy, 4000)             \

@@ -34,6 +34,8 @@ int audit_open(struct region *region)
         layout->shape.unit_bytes = granule_within(region->view.entry_bytes);
     if (layout->bytes / layout->shape.unit_bytes >= INT32_MAX)
         return fail(CONCORDIA_INVALID, "it has too many entries for CONCORDIA_AUDIT");
+    if (auditor->view.on_device)
+        executor_expect_any_scan(region->checkpoint->device->executor);
     return tracker_open(auditor);
 }
 

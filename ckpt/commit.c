@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "ckpt/checkpoint.h"
+#include "pkernel/routes.h"
 
 static int check_commit(struct checkpoint *checkpoint, uint64_t step, const CUstream *streams,
                         size_t stream_count)
@@ -38,7 +39,7 @@ static void stage_drill(struct checkpoint *checkpoint, uint64_t ticket, CUstream
     const struct fault *fault = &checkpoint->settings.fault;
     if (fault->kind == FAULT_DEVICE_ERROR && ticket >= fault->at) {
         store_publish(checkpoint->store); /* how far we got, in case the fault ends us at once */
-        lane_inject_fault(&checkpoint->device->lane, stream);
+        route_fault(checkpoint->device->executor, stream);
     }
     if (fault->kind == FAULT_HANG && ticket >= fault->at && !checkpoint->has_hung)
         checkpoint->device->builder.head.stall_ns = fault->hang_ms * NS_PER_MS;

@@ -136,10 +136,18 @@ static int aim_at_log(struct device *device, const struct grant *grant)
 {
     const struct superblock *superblock = &device->store->superblock;
     uint64_t *addresses;
+    uint64_t left = device->builder.head.payload_bytes, skew = grant->skew;
     int status = plan_add_segments(&device->builder, grant->segment_count, &addresses);
     for (uint32_t i = 0; i < grant->segment_count && !status; i++) {
         uint64_t offset = (uint64_t)grant->segments[i] << superblock->segment_shift;
-        addresses[i] = device->windows[offset / WINDOW_BYTES].device + offset % WINDOW_BYTES;
+        const struct pinned *window = &device->windows[offset / WINDOW_BYTES];
+        uint64_t within = offset % WINDOW_BYTES;
+        addresses[i] = window->device + within;
+
+        uint64_t piece = min_u64(left, segment_bytes(superblock) - skew);
+        plan_add_landing(&device->builder, (char *)window->host + within + skew, piece, within > 0);
+        left -= piece;
+        skew = 0;
     }
     device->builder.head.segment_shift = superblock->segment_shift;
     device->builder.head.skew = grant->skew;
@@ -152,6 +160,8 @@ static int aim_at_buffer(struct device *device, const struct flight *flight)
     int status = plan_add_segments(&device->builder, 1, &address);
     if (!status)
         *address = flight->buffer.device;
+    plan_add_landing(&device->builder, flight->buffer.host, device->builder.head.payload_bytes,
+                     false);
     device->builder.head.segment_shift = ONE_SEGMENT;
     return status;
 }
@@ -204,11 +214,10 @@ void device_land(struct device *device, const struct flight *flight, const struc
 
 void device_publish_counters(struct device *device)
 {
-    static const enum counter exits[EXIT_CAUSES] = {[EXIT_WATCHDOG] = COUNTER_EXITS_WATCHDOG,
-                                                    [EXIT_SWAPPED] = COUNTER_EXITS_SWAPPED,
-                                                    [EXIT_PARKED] = COUNTER_EXITS_PARKED,
-                                                    [EXIT_LIFETIME] = COUNTER_EXITS_LIFETIME,
-                                                    [EXIT_IDLE] = COUNTER_EXITS_IDLE};
+    static const enum counter exits[EXIT_CAUSES] = {
+        [EXIT_WATCHDOG] = COUNTER_EXITS_WATCHDOG, [EXIT_SWAPPED] = COUNTER_EXITS_SWAPPED,
+        [EXIT_PARKED] = COUNTER_EXITS_PARKED,     [EXIT_FOR_INLINE] = COUNTER_EXITS_FOR_INLINE,
+        [EXIT_LIFETIME] = COUNTER_EXITS_LIFETIME, [EXIT_IDLE] = COUNTER_EXITS_IDLE};
     struct executor *executor = device->executor;
     for (int cause = 0; cause < EXIT_CAUSES; cause++)
         store_set(device->store, exits[cause], executor->control->exits[cause]);

@@ -26,6 +26,9 @@
 #define DOZE_NS (50 * NS_PER_US)
 #define LONG_DOZE_NS NS_PER_MS
 
+/* The most by which a seal is late, when a short step follows a long one. */
+#define NAP_NS (4 * NS_PER_MS)
+
 /* With the lock. The host program runs on, so each kind of trouble is mentioned once. */
 static void record_failure(struct sealer *sealer, int status)
 {
@@ -40,21 +43,27 @@ static void record_failure(struct sealer *sealer, int status)
     sealer->failed = true;
 }
 
-/* A GPU cannot signal us, so this polls: rarely during a long step, closely once somebody waits. */
+/*
+ * A GPU cannot signal us, so this polls: hardly at all for most of the time that the last flight
+ * took, then more rarely as the wait grows, and closely once somebody waits.
+ */
 static int await_flight(struct sealer *sealer, struct epoch *epoch)
 {
     int status;
-    for (uint64_t start = clock_now();
-         (status = lane_poll(&epoch->device->lane, epoch->flight)) == CONCORDIA_TIMEOUT;) {
-        uint64_t pause = clock_pause(start);
+    uint64_t began_at = clock_now(), start = began_at;
+    uint64_t due_at = began_at + sealer->flight_ns - sealer->flight_ns / 8;
+    while ((status = lane_poll(&epoch->device->lane, epoch->flight)) == CONCORDIA_TIMEOUT) {
+        uint64_t now = clock_now();
+        uint64_t wake_at = max_u64(now + clock_pause(start), min_u64(due_at, now + NAP_NS));
         pthread_mutex_lock(&sealer->lock);
-        if (pause && !sealer->hurried)
-            condition_wait(&sealer->work, &sealer->lock, clock_now() + pause);
+        if (wake_at > now && !sealer->hurried)
+            condition_wait(&sealer->work, &sealer->lock, wake_at);
         if (sealer->hurried)
-            start = clock_now();
+            start = due_at = clock_now();
         sealer->hurried = false;
         pthread_mutex_unlock(&sealer->lock);
     }
+    sealer->flight_ns = clock_now() - began_at;
     return status;
 }
 

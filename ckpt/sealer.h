@@ -14,9 +14,10 @@ struct sealer {
     struct epoch *first, *last;
     uint64_t staged_bytes; /* of the epochs that are not resolved */
     bool running;
-    bool busy;        /* a thread, ours or a waiting one, is sealing */
-    uint64_t doze_ns; /* after which ours looks at the queue unasked; 0 is never */
-    bool hurried;     /* somebody has begun to wait, so the flight has probably just finished */
+    bool busy;          /* a thread, ours or a waiting one, is sealing */
+    uint64_t doze_ns;   /* after which ours looks at the queue unasked; 0 is never */
+    uint64_t flight_ns; /* for which it waited for the last flight */
+    bool hurried;       /* somebody has begun to wait, so the flight has probably just finished */
 
     uint64_t submitted, resolved; /* tickets */
     _Atomic uint64_t sealed;      /* the last ticket that was */

@@ -16,6 +16,7 @@ uint32_t handlers_find_shape(const struct handler_set *set, const struct shape *
 
 static void write_shapes(FILE *out, const struct handler_set *set)
 {
+    fprintf(out, "#define SCANS_ANY_SHAPE %d\n", set->scans_any_shape);
     fputs("#define EACH_SHAPE(X)", out);
     for (size_t i = 0; i < set->shape_count; i++) {
         uint64_t words[sizeof(struct shape) / sizeof(uint64_t)];

@@ -2,6 +2,7 @@
 #ifndef JIT_HANDLERS_H
 #define JIT_HANDLERS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "jit/shape.h"
@@ -17,6 +18,7 @@ struct operator_source {
 struct handler_set {
     struct shape shapes[HANDLER_SHAPES_MAX];
     size_t shape_count;
+    bool scans_any_shape; /* the generic scanner doubles the code, so it is left out until needed */
     struct operator_source operators[HANDLER_OPERATORS_MAX];
 };
 
@@ -25,7 +27,8 @@ uint32_t handlers_find_shape(const struct handler_set *set, const struct shape *
 
 /*
  * Writes the header that the executor includes as "handlers.cuh". It holds the operators and
- * defines EACH_SHAPE(X) as X(number, words...) and EACH_OPERATOR(X) as X(index, function).
+ * defines EACH_SHAPE(X) as X(number, words...), EACH_OPERATOR(X) as X(index, function), and
+ * SCANS_ANY_SHAPE.
  */
 int handlers_write_source(const struct handler_set *set, char **source);
 

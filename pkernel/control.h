@@ -10,6 +10,7 @@
 #include "ringbuf/ring.h"
 
 #define EXECUTOR_THREADS 256
+#define BLOCKS_PER_MULTIPROCESSOR 3 /* that must fit, which holds a thread to 80 registers */
 #define OPERATOR_SLOTS 64
 #define GATES 256
 
@@ -25,6 +26,7 @@ enum exit_cause {
     EXIT_WATCHDOG,
     EXIT_SWAPPED,
     EXIT_PARKED,
+    EXIT_FOR_INLINE,
     EXIT_LIFETIME, /* the executor's own reasons start here */
     EXIT_IDLE,
     EXIT_CAUSES
@@ -66,9 +68,24 @@ struct control {
     struct ring ring;
 };
 
+/*
+ * Device memory that one launch uses as others would use shared memory. It takes none of that,
+ * since its neighbours on the multiprocessor may want it all.
+ */
+struct desk {
+    struct task task;
+    uint32_t operators[OPERATOR_SLOTS];
+
+    /* The leader's own. */
+    uint64_t gates_retired;
+    uint64_t started_at;
+    uint32_t leaving; /* enum exit_cause; EXIT_CAUSES while it is not */
+};
+
 /* The resident kernel's argument. */
 struct residency {
     uint64_t control; /* 0: return at once */
+    uint64_t desk;
     uint64_t launch;
     uint64_t idle_ns; /* 0: leave as soon as the ring is empty */
     uint64_t lifetime_ns;

@@ -53,13 +53,14 @@ static int make_control(struct executor *executor)
                        executor->settings.watchdog_ms * NS_PER_MS);
 }
 
-static int upload_hash_key(struct executor *executor)
+static int make_device_memory(struct executor *executor)
 {
     const void *key;
     int status = granule_hash_key(&key);
     if (!status)
-        status = device_allocate(executor, GRANULE_MAX, &executor->hash_key);
+        status = device_allocate(executor, GRANULE_MAX + sizeof(struct desk), &executor->hash_key);
     if (!status) {
+        executor->desk = executor->hash_key + GRANULE_MAX;
         CUresult result =
             cu.MemcpyHtoDAsync(executor->hash_key, key, GRANULE_MAX, executor->stream);
         status = driver_check(result ? result : cu.StreamSynchronize(executor->stream),
@@ -87,7 +88,7 @@ static int set_up(struct executor *executor)
     if (!status)
         status = make_control(executor);
     if (!status)
-        status = upload_hash_key(executor);
+        status = make_device_memory(executor);
     parking_end();
     driver_leave(&visit);
     return status;
@@ -103,7 +104,7 @@ static void release_device(struct executor *executor)
     bool gone = !executor->control || executor_dismiss(executor, EXIT_SWAPPED) == CONCORDIA_OK;
     pthread_mutex_unlock(&executor->lock);
     if (gone && parking_may_drain()) {
-        executor_unload(executor, false);
+        executor_unload(executor);
         device_release(executor, executor->hash_key);
         pinned_release(executor, &executor->control_memory);
         if (executor->stream)
@@ -118,11 +119,12 @@ static void destroy(struct executor *executor)
     gates_stop(&executor->gates);
     parking_leave(&executor->spot);
     release_device(executor);
-    for (struct generation *generation = executor->generation, *older; generation;
-         generation = older) {
-        older = generation->older;
-        free(generation);
-    }
+    for (int kernel = 0; kernel < KERNEL_COUNT; kernel++)
+        for (struct generation *generation = executor->generations[kernel], *older; generation;
+             generation = older) {
+            older = generation->older;
+            free(generation);
+        }
     for (size_t i = 0; i < HANDLER_OPERATORS_MAX; i++) {
         free(executor->handlers.operators[i].name);
         free(executor->handlers.operators[i].text);
@@ -143,6 +145,7 @@ static int find_or_create(CUcontext context, struct executor **found)
         return fail_memory();
     executor->context = context;
     executor->pid = process_id();
+    chooser_start(&executor->chooser);
     pthread_mutex_init(&executor->lock, NULL);
     pthread_mutex_init(&executor->generation_lock, NULL);
     int status = set_up(executor);

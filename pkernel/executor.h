@@ -10,13 +10,21 @@
 #include "base/settings.h"
 #include "jit/compile.h"
 #include "jit/handlers.h"
+#include "pkernel/chooser.h"
 #include "pkernel/gates.h"
 #include "pkernel/memory.h"
 
+/* Each is an image of its own, so that a new operator costs no new inline kernel. */
+enum executor_kernel {
+    KERNEL_RESIDENT,
+    KERNEL_INLINE,
+    KERNEL_COUNT
+};
+
 struct generation {
     CUmodule module;
-    CUfunction resident_kernel, inline_kernel;
-    struct generation *older; /* not unloaded yet, since inline kernels were still queued */
+    CUfunction kernel;
+    struct generation *older; /* not unloaded yet, which would lengthen the pause of a swap */
 };
 
 struct executor {
@@ -33,18 +41,21 @@ struct executor {
     struct control *control;
     struct parking_spot spot;
     struct gates gates;
-    CUstream stream; /* holds the resident kernel, and nothing behind it */
-    CUdeviceptr hash_key;
+    CUstream stream;            /* holds the resident kernel, and nothing behind it */
+    CUdeviceptr hash_key, desk; /* one allocation */
 
-    pthread_mutex_t lock; /* launches, and the order of gates */
-    struct generation *generation;
+    pthread_mutex_t lock;                         /* launches, and the order of gates */
+    struct generation *generations[KERNEL_COUNT]; /* NULL until needed */
+    unsigned retired;                             /* older ones */
+    struct chooser chooser;
     bool stays; /* the latest launch waits for work, instead of draining the ring and leaving */
     _Atomic CUresult launch_error;  /* of the latest launch */
     _Atomic CUresult fault;         /* the context is lost */
     _Atomic uint64_t stray_applier; /* the launch that was given up on during a restore */
 
     pthread_mutex_t generation_lock;
-    struct handler_set handlers; /* those of `generation` */
+    struct handler_set handlers;              /* those of `generations` */
+    atomic_bool wants_any_scan, has_any_scan; /* see executor_expect_any_scan */
     char *slot_names[OPERATOR_SLOTS];
     _Atomic uint32_t slot_count;
 
@@ -72,6 +83,13 @@ int executor_check_drain(const struct executor *executor);
 /* parking_begin, unless that fails. */
 int executor_park(const struct executor *executor);
 
+/* Whether anything forbids a launch to wait for work. */
+bool executor_may_stay(const struct executor *executor);
+
+/* With `lock`: a commit that either executor could take. `auto` chooses by the time between them.
+ */
+void executor_note_commit(struct executor *executor);
+
 /* With `lock`, in the context: launches the kernel if it should be there. True: it is running. */
 bool executor_summon(struct executor *executor);
 
@@ -90,14 +108,18 @@ int executor_check(struct executor *executor, uint64_t *asked_at);
 int executor_specialise(struct executor *executor, const struct shape *shapes, size_t count,
                         uint32_t *handlers);
 
+/* Has the next executor_specialise build the generic scanner, for a shape that it is not given. */
+void executor_expect_any_scan(struct executor *executor);
+
 int executor_define(struct executor *executor, const char *name, const char *source,
                     uint32_t *slot);
 
-/* In the context, with the kernel gone. */
-void executor_unload(struct executor *executor, bool keep_current);
+/* In the context, with the kernel gone: unloads every generation. */
+void executor_unload(struct executor *executor);
 
 /* The image for a set of handlers, which tests also build for GPUs that they do not have. */
-int executor_compile(const struct handler_set *handlers, int capability, struct jit_image *image);
+int executor_compile(enum executor_kernel kernel, const struct handler_set *handlers,
+                     int capability, struct jit_image *image);
 
 /* ---- compute.c ---- */
 

@@ -2,31 +2,43 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "pkernel/routes.h"
 
 #define SMALL_PLAN_BYTES (64 * KIB)
 #define INBOX_OFFSET STAGING_BYTES
 #define PLANS_OFFSET (INBOX_OFFSET + INBOX_BYTES)
-
-/* The link idles while one block applies a restore: beyond this, for longer than a launch. */
-#define RESIDENT_RESTORE_BYTES (512 * KIB)
+#define COUNTERS_OFFSET (PLANS_OFFSET + LANE_FLIGHTS * SMALL_PLAN_BYTES)
+#define DEVICE_BYTES (COUNTERS_OFFSET + LANE_FLIGHTS * sizeof(uint32_t))
 
 /* A buffer this much larger than needed is given back, since one long prefill can make it huge. */
 #define BUFFER_SLACK (64 * MIB)
 
-#define BLOCKS_PER_MULTIPROCESSOR 4
-#define BLOCK_BYTES (EXECUTOR_THREADS / 32 * TILE_BYTES)
+/* Creating a stream may wait for every kernel. */
+static int make_side_stream(struct lane *lane)
+{
+    int status = executor_park(lane->executor);
+    if (status)
+        return status;
+    CUresult result = cu.StreamCreate(&lane->side_stream, CU_STREAM_NON_BLOCKING);
+    parking_end();
+    return driver_check(result, "create a stream");
+}
 
 int lane_open(struct lane *lane, struct executor *executor)
 {
     *lane = (struct lane){.executor = executor};
     int status = pinned_allocate(executor, LANE_FLIGHTS * SMALL_PLAN_BYTES, &lane->plans);
     if (!status)
-        status = device_allocate(executor, PLANS_OFFSET + lane->plans.bytes, &lane->device_memory);
+        status = device_allocate(executor, DEVICE_BYTES, &lane->device_memory);
+    if (!status)
+        status = make_side_stream(lane);
     if (status)
         return status;
     CUresult result = cu.EventCreate(&lane->joined, CU_EVENT_DISABLE_TIMING);
     if (!result)
         result = cu.EventCreate(&lane->launched, CU_EVENT_DISABLE_TIMING);
+    if (!result)
+        result = cu.EventCreate(&lane->emptied, CU_EVENT_DISABLE_TIMING);
     return driver_check(result, "create an event");
 }
 
@@ -49,6 +61,10 @@ void lane_close(struct lane *lane)
         cu.EventDestroy(lane->joined);
     if (lane->launched)
         cu.EventDestroy(lane->launched);
+    if (lane->emptied)
+        cu.EventDestroy(lane->emptied);
+    if (lane->side_stream)
+        cu.StreamDestroy(lane->side_stream);
 }
 
 int lane_check_streams(const CUstream *streams, size_t count)
@@ -105,6 +121,11 @@ unsigned lane_flights_taken(const struct lane *lane)
     return count;
 }
 
+bool lane_may_overlap(const struct lane *lane)
+{
+    return lane_flights_taken(lane) > 1 || !lane_is_quiet(lane);
+}
+
 int lane_acquire(struct lane *lane, size_t buffer_bytes, struct flight **acquired)
 {
     for (struct flight *flight = lane->flights; flight < lane->flights + LANE_FLIGHTS; flight++) {
@@ -125,7 +146,9 @@ static int place_plan(struct lane *lane, struct flight *flight, const struct pla
                       struct plan_call *call)
 {
     size_t bytes = plan_bytes(builder) + builder->scratch_bytes;
-    *call = (struct plan_call){.plan_bytes = (uint32_t)plan_bytes(builder)};
+    *call = (struct plan_call){.plan_bytes = (uint32_t)plan_bytes(builder),
+                               .blocks_done = lane->device_memory + COUNTERS_OFFSET +
+                                              (flight - lane->flights) * sizeof(uint32_t)};
     if (bytes <= SMALL_PLAN_BYTES) {
         size_t offset = (size_t)(flight - lane->flights) * SMALL_PLAN_BYTES;
         flight->plan = (struct plan *)((char *)lane->plans.host + offset);
@@ -148,107 +171,11 @@ static int place_plan(struct lane *lane, struct flight *flight, const struct pla
     return CONCORDIA_OK;
 }
 
-static struct task built_in_task(enum task_kind kind, enum handler slot,
-                                 const struct plan_call *call)
-{
-    struct task task = {.kind = kind, .slot = slot};
-    memcpy(task.arguments, call, sizeof *call);
-    return task;
-}
-
-/*
- * The stream gets its gate before the executor is committed to it. The other way round, a thread
- * that holds the context lock while it waits for the executor would keep the doorbell from ever
- * being queued.
- */
-static bool launch_through_gate(struct lane *lane, struct flight *flight,
-                                enum flight_purpose purpose, struct plan_call call, CUstream stream)
-{
-    struct executor *executor = lane->executor;
-    if (!executor_summon(executor) || !gates_next(&executor->gates, lane, &call.gate))
-        return false;
-    CUdeviceptr words = executor->control_memory.device + offsetof(struct control, gates) +
-                        call.gate % GATES * sizeof(struct gate_words);
-    if (cu.StreamWriteValue32(stream, words + offsetof(struct gate_words, doorbell), call.gate,
-                              CU_STREAM_WRITE_VALUE_DEFAULT))
-        return false;
-    if (cu.StreamWaitValue32(stream, words + offsetof(struct gate_words, open), call.gate,
-                             CU_STREAM_WAIT_VALUE_GEQ)) {
-        gates_pass(&executor->gates);
-        return false;
-    }
-
-    struct task commit[] = {built_in_task(TASK_CHECKPOINT, HANDLER_CHECKPOINT, &call),
-                            built_in_task(TASK_APPEND_LOG, HANDLER_APPEND_LOG, &call)};
-    struct task restore = built_in_task(TASK_RECOVERY, HANDLER_RECOVERY, &call);
-    flight->gate = call.gate;
-    return purpose == FLIGHT_COMMIT ? gates_accept(&executor->gates, commit, COUNT_OF(commit))
-                                    : gates_accept(&executor->gates, &restore, 1);
-}
-
-static CUresult launch_steps(const struct executor *executor, struct plan_call call, uint32_t steps,
-                             unsigned blocks, CUstream stream)
-{
-    return cu.LaunchKernel(executor->generation->inline_kernel, blocks, 1, 1, EXECUTOR_THREADS, 1,
-                           1, 0, stream, (void *[]){&call, &steps}, NULL);
-}
-
-/* Steps of one block share a launch where they are neighbours; a kernel's end is the grid's
- * barrier. */
-static CUresult launch_inline(const struct executor *executor, enum flight_purpose purpose,
-                              const struct plan_builder *builder, struct plan_call call,
-                              CUstream stream)
-{
-    static const uint32_t last_step[] = {
-        [FLIGHT_COMMIT] = STEP_STAGE, [FLIGHT_RESTORE] = STEP_APPLY, [FLIGHT_PRIME] = STEP_SCAN};
-    unsigned blocks = (unsigned)min_u64(builder->possible_bytes / BLOCK_BYTES + 1,
-                                        executor->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
-    bool scans_first = purpose == FLIGHT_COMMIT && builder->scans;
-    uint32_t first = STEP_FETCH | (builder->selects && !builder->scans ? STEP_SELECT : 0);
-
-    CUresult result = launch_steps(executor, call, first, 1, stream);
-    if (!result && scans_first)
-        result = launch_steps(executor, call, STEP_SCAN, blocks, stream);
-    if (!result && scans_first)
-        result = launch_steps(executor, call, STEP_SELECT, 1, stream);
-    return result ? result
-                  : launch_steps(executor, call, last_step[purpose] | STEP_FINISH, blocks, stream);
-}
-
-static bool suits_one_block(const struct flight *flight, const struct plan_builder *builder)
-{
-    if (flight->purpose != FLIGHT_RESTORE)
-        return flight->purpose == FLIGHT_COMMIT && builder->possible_bytes <= STAGING_BYTES;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < flight->upload_count; i++)
-        bytes += flight->uploads[i].bytes;
-    return bytes <= RESIDENT_RESTORE_BYTES;
-}
-
-static CUresult launch_plan(struct lane *lane, struct flight *flight, enum flight_purpose purpose,
-                            const struct plan_builder *builder, struct plan_call call,
-                            CUstream stream)
-{
-    struct executor *executor = lane->executor;
-    CUresult result = CUDA_SUCCESS;
-    pthread_mutex_lock(&executor->lock);
-    if (!lane->inline_only && suits_one_block(flight, builder) &&
-        launch_through_gate(lane, flight, purpose, call, stream)) {
-        flight->route = ROUTE_GATE;
-    } else {
-        flight->route = ROUTE_INLINE;
-        executor->control->inline_flights++;
-        result = launch_inline(executor, purpose, builder, call, stream);
-    }
-    pthread_mutex_unlock(&executor->lock);
-    return result;
-}
-
 /* The first stream carries the flight. It waits for the others, and for the flight before. */
 static CUresult join_streams(struct lane *lane, const CUstream *streams, size_t count)
 {
     CUresult result = CUDA_SUCCESS;
-    if (lane_flights_taken(lane) > 1 || !lane_is_quiet(lane))
+    if (lane_may_overlap(lane))
         result = cu.StreamWaitEvent(streams[0], lane->launched, 0);
     for (size_t i = 1; i < count && !result; i++) {
         result = cu.EventRecord(lane->joined, streams[i]);
@@ -274,6 +201,8 @@ int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose pu
         executor->stray_applier == executor->spot.launch)
         return fail(CONCORDIA_BUSY,
                     "the executor is stuck in a restore, and may yet overwrite this one");
+    if (builder->scans_any_shape && !executor->has_any_scan)
+        return fail(CONCORDIA_INVALID, "no scanner was built for a region's shape");
     flight->purpose = purpose;
     struct plan_call call;
     int status = place_plan(lane, flight, builder, &call);
@@ -292,7 +221,7 @@ int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose pu
         result = cu.MemcpyHtoDAsync(flight->uploads[i].target, flight->uploads[i].source,
                                     flight->uploads[i].bytes, streams[0]);
     if (!result)
-        result = launch_plan(lane, flight, purpose, builder, call, streams[0]);
+        result = route_plan(lane, flight, builder, call, streams[0]);
     CUresult held = hold_streams(lane, streams, stream_count);
     flight->unaccounted = result || held;
     return driver_check(result ? result : held, "queue work in the stream");
@@ -352,11 +281,4 @@ void lane_release(struct lane *lane, struct flight *flight)
     if (cancelled && flight->purpose == FLIGHT_RESTORE)
         executor->stray_applier = executor->spot.launch;
     flight->state = cancelled ? FLIGHT_ABANDONED : FLIGHT_FREE;
-}
-
-void lane_inject_fault(struct lane *lane, CUstream stream)
-{
-    pthread_mutex_lock(&lane->executor->lock);
-    launch_steps(lane->executor, (struct plan_call){0}, STEP_FAULT, 1, stream);
-    pthread_mutex_unlock(&lane->executor->lock);
 }

@@ -16,7 +16,10 @@
 /* What one block stages or applies. Wider work is faster inline, on every multiprocessor. */
 #define STAGING_BYTES (4 * MIB)
 
-/* Where a restore's runs wait for the applier: so many that the link is seldom idle for it. */
+/*
+ * Where a restore's runs wait for the applier, so many that the link is seldom idle for it; and
+ * where a large commit's wait for the copy engine.
+ */
 #define INBOX_BYTES (16 * MIB)
 
 /* A copy from pinned memory. */
@@ -52,6 +55,7 @@ struct flight {
     } route;
     enum flight_purpose purpose;
     atomic_bool unaccounted; /* nobody knows when the device will be done with it */
+    bool has_counted;        /* inline, so its count of blocks is zero */
     uint32_t gate;
     uint64_t asked_at;
 };
@@ -60,7 +64,8 @@ struct lane {
     struct executor *executor;
     struct pinned plans;
     CUdeviceptr device_memory; /* staging, a restore's inbox, and the plans */
-    CUevent joined, launched;
+    CUstream side_stream;      /* where the copy engine takes payload from the inbox to the log */
+    CUevent joined, launched, emptied;
     bool inline_only;
     struct flight flights[LANE_FLIGHTS];
 };
@@ -79,6 +84,9 @@ unsigned lane_flights_taken(const struct lane *lane);
 /* No flight that was released can still write anywhere. */
 bool lane_is_quiet(const struct lane *lane);
 
+/* For a flight that is taken: whether an earlier one may still be on its way. */
+bool lane_may_overlap(const struct lane *lane);
+
 int lane_acquire(struct lane *lane, size_t buffer_bytes, struct flight **flight);
 
 /* The plan follows the earlier work of all `streams` (one at least), and holds up their later work.
@@ -91,9 +99,6 @@ int lane_poll(struct lane *lane, struct flight *flight);
 int lane_await(struct lane *lane, struct flight *flight);
 
 void lane_release(struct lane *lane, struct flight *flight);
-
-/* For drills: puts a kernel that faults into the stream. */
-void lane_inject_fault(struct lane *lane, CUstream stream);
 
 /* Whether lane_poll would have an outcome. It never calls the driver, so never waits. */
 bool lane_has_landed(struct lane *lane, struct flight *flight);

@@ -98,7 +98,7 @@ struct plan {
     uint32_t job_count;
     uint32_t data;
     uint32_t scratch;
-    uint32_t blocks_finished;
+    uint32_t warp_sums[8]; /* selection's, which spares it shared memory */
 
     /* For traced regions: the card table or 0, and an offset into the data, of address ranges. */
     uint64_t cards;
@@ -132,19 +132,21 @@ PORTABLE char *plan_data(const struct plan *plan, uint32_t offset)
 struct plan_call {
     uint64_t host_plan;
     uint64_t device_plan;
+    uint64_t blocks_done; /* a u32 on the device, which is zero between launches */
     uint32_t plan_bytes;
     uint32_t gate;
 };
 
 /* What one launch of the inline kernel does, in this order. */
 enum inline_step {
-    STEP_FETCH = 1,  /* one block */
-    STEP_SCAN = 2,   /* any grid */
-    STEP_SELECT = 4, /* one block */
-    STEP_STAGE = 8,  /* any grid, as are the rest */
-    STEP_APPLY = 16,
-    STEP_FINISH = 32,
-    STEP_FAULT = 64 /* a drill's device error */
+    STEP_FETCH = 1,
+    STEP_SCAN = 2,
+    STEP_SELECT = 4, /* by the last block to get there; so it ends a launch */
+    STEP_STAGE = 8,
+    STEP_STAGE_ASIDE = 16, /* into staging, for the copy engine to take to the log */
+    STEP_APPLY = 32,
+    STEP_FINISH = 64,
+    STEP_FAULT = 128 /* a drill's device error */
 };
 
 #endif

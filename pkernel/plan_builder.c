@@ -141,7 +141,9 @@ int plan_add_scan(struct plan_builder *builder, const struct layout *layout, uin
     uint64_t bytes = units * layout->shape.unit_bytes + list_bytes(units);
     builder->certain_bytes += kind == JOB_WHOLE ? bytes : kind == JOB_AUDIT ? list_bytes(units) : 0;
     builder->possible_bytes += bytes;
+    builder->scanned_bytes += kind == JOB_TRACED ? 0 : layout->bytes;
     builder->scans = builder->selects = true;
+    builder->scans_any_shape |= handler == 0;
     return add_job(
         builder, layout,
         (struct job){
@@ -164,6 +166,18 @@ int plan_add_segments(struct plan_builder *builder, size_t count, uint64_t **add
     if (!status)
         *addresses = (uint64_t *)(builder->data + builder->head.segments);
     return status;
+}
+
+void plan_add_landing(struct plan_builder *builder, void *host, size_t bytes, bool may_join)
+{
+    size_t count = builder->landing_count;
+    if (bytes == 0 || count > LANDINGS_MAX)
+        return;
+    struct iovec *next = builder->landings + count;
+    if (may_join && count > 0 && (char *)next[-1].iov_base + next[-1].iov_len == host)
+        next[-1].iov_len += bytes;
+    else if (builder->landing_count++ < LANDINGS_MAX)
+        *next = (struct iovec){host, bytes};
 }
 
 void plan_write(const struct plan_builder *builder, struct plan *plan)

@@ -4,8 +4,11 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/uio.h>
 
 #include "pkernel/plan.h"
+
+#define LANDINGS_MAX 32
 
 /* A shape at its addresses. */
 struct layout {
@@ -29,7 +32,12 @@ struct plan_builder {
     uint64_t certain_bytes;  /* payload that the jobs must be granted, lists included */
     uint64_t likely_bytes;   /* that they may well need besides */
     uint64_t possible_bytes; /* and that they may need at most */
-    bool scans, selects;
+    uint64_t scanned_bytes;  /* that their scans are sure to read */
+    bool scans, scans_any_shape, selects;
+
+    /* The payload's place as the host sees it. A count beyond the array: in too many pieces. */
+    struct iovec landings[LANDINGS_MAX];
+    size_t landing_count;
 };
 
 void plan_reset(struct plan_builder *builder);
@@ -50,6 +58,9 @@ int plan_add_written(struct plan_builder *builder, uint64_t start, uint64_t end)
 
 /* Makes room for the addresses of the payload's segments, for the caller to fill in. */
 int plan_add_segments(struct plan_builder *builder, size_t count, uint64_t **addresses);
+
+/* Adds the next piece of the payload's place, which must lie within one registration. */
+void plan_add_landing(struct plan_builder *builder, void *host, size_t bytes, bool may_join);
 
 /* The size of the finished plan, without its scratch. */
 size_t plan_bytes(const struct plan_builder *builder);

@@ -50,7 +50,7 @@ int executor_park(const struct executor *executor)
     return status;
 }
 
-static bool may_stay(const struct executor *executor)
+bool executor_may_stay(const struct executor *executor)
 {
     enum executor_mode mode = executor->settings.executor;
     if (mode == EXECUTOR_INLINE || executor->launches_block || parking_is_forbidden())
@@ -75,15 +75,16 @@ static bool launch(struct executor *executor)
 {
     if (executor->fault || !parking_admit(&executor->spot))
         return false;
-    executor->stays = may_stay(executor);
+    executor->stays = executor_may_stay(executor);
     struct residency stay = {.control = executor->control_memory.device,
+                             .desk = executor->desk,
                              .launch = executor->spot.launch,
                              .idle_ns =
                                  executor->stays ? executor->settings.idle_ms * NS_PER_MS : 0,
                              .lifetime_ns = executor->settings.lifetime_ms * NS_PER_MS};
     CUresult result =
-        cu.LaunchKernel(executor->generation->resident_kernel, 1, 1, 1, EXECUTOR_THREADS, 1, 1, 0,
-                        executor->stream, (void *[]){&stay}, NULL);
+        cu.LaunchKernel(executor->generations[KERNEL_RESIDENT]->kernel, 1, 1, 1, EXECUTOR_THREADS,
+                        1, 1, 0, executor->stream, (void *[]){&stay}, NULL);
     executor->launch_error = result;
     if (result != CUDA_SUCCESS) {
         /* There is no kernel to say so itself. */
@@ -93,9 +94,20 @@ static bool launch(struct executor *executor)
     return result == CUDA_SUCCESS;
 }
 
+void executor_note_commit(struct executor *executor)
+{
+    if (executor->settings.executor != EXECUTOR_AUTO || !executor_may_stay(executor))
+        return;
+    chooser_note_commit(&executor->chooser, clock_now());
+    /* Much of what it costs is its mere presence. Operators need it all the same. */
+    if (!executor->chooser.resident && !executor->keeping)
+        executor->control->dismissed[EXIT_FOR_INLINE] = executor->spot.launch;
+}
+
 bool executor_summon(struct executor *executor)
 {
-    if (!may_stay(executor))
+    if (!executor_may_stay(executor) || !executor->chooser.resident ||
+        !executor->generations[KERNEL_RESIDENT])
         return false;
     for (uint64_t start = clock_now();; clock_back_off(start)) {
         if (executor->fault || executor_is_stuck(executor) ||

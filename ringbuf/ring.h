@@ -36,6 +36,7 @@ static_assert(sizeof(struct ring_cell) == 64, "a task is one cache line");
 
 struct ring {
     OWN_LINE SHARED(uint64_t) tail; /* producers: the next position to claim */
+    SHARED(uint64_t) known_head;    /* producers: a recent `head`, whose line they seldom have */
     OWN_LINE SHARED(uint64_t) head; /* consumer: every task before this one has finished */
     OWN_LINE struct ring_cell cells[RING_TASKS];
 };

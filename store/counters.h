@@ -75,7 +75,8 @@
     X(NCCL_RANKS, "nccl_ranks", "and that one's size")                                             \
     X(NCCL_STARTED, "nccl_started", "collectives, sends and receives queued, outside graphs")      \
     X(NCCL_COMPLETED, "nccl_completed", "those that the device has finished")                      \
-    X(LEFT_BEHIND, "left_behind", "1 if another rank has started again without it")
+    X(LEFT_BEHIND, "left_behind", "1 if another rank has started again without it")                \
+    X(EXITS_FOR_INLINE, "exits_for_inline", "times the executor left because auto chose inline")
 
 #define OPAQUE_REASON_BYTES 256 /* of the text that says why the last opaque epoch was */
 

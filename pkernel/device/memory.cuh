@@ -77,11 +77,18 @@ PORTABLE void store_word(uint64_t address, word value)
                  : "memory");
 }
 
-/* After this, one thread's release covers what the whole block has written. */
-PORTABLE void gather_writes()
+/*
+ * A fence or a release covers all that its thread has seen, so after a barrier one thread's speaks
+ * for the whole block. Lighter than __threadfence_system, which also orders a store before a load.
+ */
+PORTABLE void fence_for_host()
 {
-    __threadfence_system();
-    __syncthreads();
+    asm volatile("fence.acq_rel.sys;" : : : "memory");
+}
+
+PORTABLE void fence_for_device()
+{
+    asm volatile("fence.acq_rel.gpu;" : : : "memory");
 }
 
 PORTABLE uint64_t now_ns()

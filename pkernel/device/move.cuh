@@ -27,25 +27,15 @@ PORTABLE void put_word(const sink &sink, uint64_t position, word value)
     store_word(sink.segments[place >> sink.shift] + (place & ((1ull << sink.shift) - 1)), value);
 }
 
-PORTABLE void put_tile(const sink &sink, uint64_t position, uint32_t length,
-                       const word (&words)[TILE_WORDS])
-{
-#pragma unroll
-    for (int k = 0; k < TILE_WORDS; k++)
-        if (word_in_tile(k) < length)
-            put_word(sink, position + word_in_tile(k), words[k]);
-}
-
 /* Copies plain device memory into the payload. */
 PORTABLE void put_bytes(const sink &sink, uint64_t position, uint64_t source, uint64_t bytes)
 {
-    word words[TILE_WORDS];
+#pragma unroll 1
     for (uint64_t done = (uint64_t)my_thread() / WARP * TILE_BYTES; done < bytes;
-         done += (uint64_t)all_threads() / WARP * TILE_BYTES) {
-        uint32_t length = smaller(TILE_BYTES, bytes - done);
-        load_tile(source + done, length, words);
-        put_tile(sink, position + done, length, words);
-    }
+         done += (uint64_t)all_threads() / WARP * TILE_BYTES)
+        load_words(map_plain_tile(source + done, smaller(TILE_BYTES, bytes - done)),
+                   [&](uint32_t at, word value)
+                       INLINED { put_word(sink, position + done + at, value); });
 }
 
 struct tile {
@@ -79,23 +69,23 @@ template <typename Shape>
 PORTABLE void stage_job(const Shape &shape, const plan *plan, const job *job, const sink &sink,
                         uint32_t first_tile)
 {
-    word words[TILE_WORDS];
     for (uint64_t number = first_tile; number < job->tiles; number += all_threads() / WARP) {
         tile tile = job->kind == JOB_RUNS ? tile_of_runs(plan, job, number)
                                           : tile_of_units(shape, plan, job, number);
-        read_tile(shape, job, view_of(plan, job), tile.offset, tile.length, words);
-        put_tile(sink, tile.position, tile.length, words);
+        if (tile.length > 0)
+            read_tile(shape, view_of(plan, job), tile.offset, tile.length,
+                      [&](uint32_t at, word value)
+                          INLINED { put_word(sink, tile.position + at, value); });
     }
 }
 
 template <typename Shape>
 PORTABLE void apply_job(const Shape &shape, const plan *plan, const job *job)
 {
-    word words[TILE_WORDS];
     for (uint64_t number = my_thread() / WARP; number < job->tiles;
          number += all_threads() / WARP) {
         tile tile = tile_of_runs(plan, job, number);
-        load_tile(plan->staging + tile.position, tile.length, words);
-        write_tile(shape, job, view_of(plan, job), tile.offset, tile.length, words);
+        write_tile(shape, view_of(plan, job), tile.offset, tile.length,
+                   plan->staging + tile.position);
     }
 }

@@ -34,24 +34,18 @@ PORTABLE bool rehash(const Shape &shape, const plan *plan, const job *job, uint6
 {
     const ulonglong2 *key =
         (const ulonglong2 *)plan->hash_key; /* never changes, so L1 may keep it */
-    word sum = {0, 0}, words[TILE_WORDS];
-#pragma unroll 1
-    for (uint32_t done = 0; done < length; done += TILE_BYTES) {
-        read_tile(shape, job, view_of(plan, job), unit * shape.unit_bytes + done, length - done,
-                  words);
-#pragma unroll
-        for (int k = 0; k < TILE_WORDS; k++)
-            if (done + word_in_tile(k) < length) {
-                ulonglong2 pad = key[(done + word_in_tile(k)) / WORD_BYTES];
-                sum = add_words(sum, hash_term(words[k], {pad.x, pad.y}));
-            }
-    }
-    sum = sum_over_warp(sum);
-    if (threadIdx.x % WARP != 0)
-        return false;
     uint64_t kept = job->scan.contents + unit * sizeof(word);
-    word before = load_word(kept);
-    bool changed = before.low != sum.low || before.high != sum.high;
+    /* Asked for now, the old hash arrives with the first tile instead of a round trip later. */
+    word before = load_word(kept), sum = {0, 0};
+#pragma unroll 1
+    for (uint32_t done = 0; done < length; done += TILE_BYTES)
+        read_tile(shape, view_of(plan, job), unit * shape.unit_bytes + done,
+                  min(length - done, TILE_BYTES), [&](uint32_t at, word value) INLINED {
+                      ulonglong2 pad = key[(done + at) / WORD_BYTES];
+                      sum = add_words(sum, hash_term(value, {pad.x, pad.y}));
+                  });
+    sum = sum_over_warp(sum);
+    bool changed = threadIdx.x % WARP == 0 && (before.low != sum.low || before.high != sum.high);
     if (changed)
         store_word(kept, sum);
     return changed;
@@ -62,18 +56,17 @@ PORTABLE bool reshadow(const Shape &shape, const plan *plan, const job *job, uin
                        uint32_t length)
 {
     bool changed = false;
-    word words[TILE_WORDS], before[TILE_WORDS];
 #pragma unroll 1
     for (uint32_t done = 0; done < length; done += TILE_BYTES) {
         uint64_t offset = unit * shape.unit_bytes + done;
-        read_tile(shape, job, view_of(plan, job), offset, length - done, words);
-        load_tile(job->scan.contents + offset, length - done, before);
-#pragma unroll
-        for (int k = 0; k < TILE_WORDS; k++)
-            if (words[k].low != before[k].low || words[k].high != before[k].high) {
-                store_word(job->scan.contents + offset + word_in_tile(k), words[k]);
-                changed = true;
-            }
+        read_tile(shape, view_of(plan, job), offset, min(length - done, TILE_BYTES),
+                  [&](uint32_t at, word value) INLINED {
+                      word before = load_word(job->scan.contents + offset + at);
+                      if (value.low != before.low || value.high != before.high) {
+                          store_word(job->scan.contents + offset + at, value);
+                          changed = true;
+                      }
+                  });
     }
     return __any_sync(ALL_LANES, changed);
 }
@@ -130,7 +123,7 @@ PORTABLE void scan_marked(const Shape &shape, const plan *plan, const job *job, 
         start = blockIdx.x * zone_bytes;
         step = gridDim.x;
         warp = threadIdx.x / WARP;
-        warps = blockDim.x / WARP;
+        warps = EXECUTOR_THREADS / WARP;
     }
     for (; start < job->bytes; start += step * zone_bytes) {
         uint64_t end = smaller(start + zone_bytes, job->bytes);

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "pkernel/control.h"
 #include "pkernel/device/trace.cuh"
 
 /* The sum of `count` over the threads before this one; `total` grows by the sum over all. */
-PORTABLE uint32_t count_before_me(uint32_t count, uint32_t &total)
+PORTABLE uint32_t count_before_me(plan *plan, uint32_t count, uint32_t &total)
 {
-    __shared__ uint32_t warp_sums[EXECUTOR_THREADS / WARP];
+    static_assert(sizeof plan->warp_sums == EXECUTOR_THREADS / WARP * sizeof(uint32_t), "one each");
+    uint32_t *warp_sums = plan->warp_sums;
     uint32_t lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, through_me = count;
     for (int distance = 1; distance < WARP; distance *= 2) {
         uint32_t earlier = __shfl_up_sync(ALL_LANES, through_me, distance);
@@ -61,7 +61,7 @@ PORTABLE void list_batch(plan *plan, const job *job, uint32_t batch, uint32_t it
 {
     uint32_t item = batch * EXECUTOR_THREADS + threadIdx.x, first = 0;
     uint32_t bits = item < items ? take_units(plan, job, item, unit_count, first) : 0;
-    uint32_t *out = unit_list(plan, job) + count_before_me(__popc(bits), total);
+    uint32_t *out = unit_list(plan, job) + count_before_me(plan, __popc(bits), total);
     for (; bits; bits &= bits - 1)
         *out++ = first + __ffs(bits) - 1;
     /* Every warp has read this flag by now, since counting took a barrier. */
@@ -90,27 +90,39 @@ PORTABLE uint64_t tiles_per_unit(const shape &shape)
     return (shape.unit_bytes + TILE_BYTES - 1) / TILE_BYTES;
 }
 
-PORTABLE void place_lists_and_report(plan *plan, struct plan *report)
+PORTABLE void place_lists(plan *plan)
 {
     uint64_t end = plan->payload_bytes;
-    for (uint32_t i = 0; i < plan->job_count; i++) {
-        job *job = plan_jobs(plan) + i, *reported = plan_jobs(report) + i;
-        if (job->kind == JOB_RUNS)
-            continue;
-        reported->units = job->units;
-        reported->position = job->position;
-        reported->list_position = job->list_position = end;
-        end += whole_words(job->units * sizeof(uint32_t));
-    }
+    for (job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++)
+        if (job->kind != JOB_RUNS) {
+            job->list_position = end;
+            end += whole_words(job->units * sizeof(uint32_t));
+        }
     if (end > plan->capacity && plan->outcome == OUTCOME_STAGED)
         plan->outcome = OUTCOME_NO_ROOM;
-    report->payload_bytes = plan->payload_bytes;
-    report->total_bytes = plan->total_bytes = end;
-    report->outcome = plan->outcome;
+    plan->total_bytes = end;
 }
 
-/* `report` is the host's copy of the plan. */
-PORTABLE void select_units(plan *plan, struct plan *report)
+/*
+ * One thread. Puts what selection found into the host's copy of the plan. This comes last, so that
+ * the fence which opens a gate has no write to the host to wait for.
+ */
+PORTABLE void report_selection(const plan *plan, struct plan *report)
+{
+    for (uint32_t i = 0; i < plan->job_count; i++) {
+        const job *job = plan_jobs(plan) + i;
+        if (job->kind == JOB_RUNS)
+            continue;
+        plan_jobs(report)[i].units = job->units;
+        plan_jobs(report)[i].position = job->position;
+        plan_jobs(report)[i].list_position = job->list_position;
+        report->payload_bytes = plan->payload_bytes;
+        report->total_bytes = plan->total_bytes;
+        report->outcome = plan->outcome;
+    }
+}
+
+PORTABLE void select_units(plan *plan)
 {
     bool selected = false;
     for (job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++) {
@@ -131,6 +143,6 @@ PORTABLE void select_units(plan *plan, struct plan *report)
     if (!selected)
         return;
     if (threadIdx.x == 0)
-        place_lists_and_report(plan, report);
+        place_lists(plan);
     __syncthreads();
 }

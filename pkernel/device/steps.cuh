@@ -5,7 +5,8 @@
 #include "pkernel/device/scan.cuh"
 
 /* Inlining `handle` once for each shape is what turns that shape's divisions into constants. */
-template <typename Handler> PORTABLE void with_shape(const job *job, Handler handle)
+template <bool takes_any_shape = true, typename Handler>
+PORTABLE void with_shape(const job *job, Handler handle)
 {
     switch (job->handler) {
 #define X(number, ...)                         \
@@ -16,17 +17,19 @@ template <typename Handler> PORTABLE void with_shape(const job *job, Handler han
         EACH_SHAPE(X)
 #undef X
     default:
-        return handle((const any_shape &)job->shape);
+        if constexpr (takes_any_shape)
+            handle((const any_shape &)job->shape);
     }
 }
 
-#define INLINED __attribute__((always_inline))
-
-/* One block. Every later read of the plan then stays on the device. */
+/*
+ * Every later read of the plan then stays on the device. Several blocks may each fetch it, as they
+ * store the same bytes, if none changes it before all have.
+ */
 PORTABLE void fetch_plan(const plan_call &call)
 {
     for (uint32_t at = threadIdx.x * WORD_BYTES; at < call.plan_bytes;
-         at += blockDim.x * WORD_BYTES)
+         at += EXECUTOR_THREADS * WORD_BYTES)
         store_word(call.device_plan + at, load_host_word(call.host_plan + at));
     __syncthreads();
 }
@@ -37,7 +40,8 @@ PORTABLE void scan_plan(const plan *plan)
     uint32_t warp = my_thread() / WARP;
     for (const job *job = plan_jobs(plan); job < plan_jobs(plan) + plan->job_count; job++) {
         if (job->kind >= JOB_SCAN)
-            with_shape(job, [&](const auto &shape) INLINED { scan_job(shape, plan, job, warp); });
+            with_shape<SCANS_ANY_SHAPE>(job, [&](const auto &shape)
+                                                 INLINED { scan_job(shape, plan, job, warp); });
         warp = (warp ? warp : all_threads() / WARP) - 1;
     }
 }

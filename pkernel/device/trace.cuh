@@ -10,7 +10,7 @@
 PORTABLE void mark_host_ranges(const plan *plan)
 {
     const address_range *ranges = (const address_range *)plan_data(plan, plan->written);
-    for (uint32_t i = threadIdx.x / WARP; i < plan->written_count; i += blockDim.x / WARP)
+    for (uint32_t i = threadIdx.x / WARP; i < plan->written_count; i += EXECUTOR_THREADS / WARP)
         for (uint64_t address = ranges[i].start + (threadIdx.x % WARP << CARD_SHIFT);
              address < ranges[i].end; address += WARP << CARD_SHIFT) {
             store_byte(plan->cards + card_of(address), 1);
@@ -73,7 +73,7 @@ PORTABLE bool entries_may_be_marked(const Shape &shape, const plan *plan, const 
     bool marked = false;
 #pragma unroll 1
     for (uint64_t row = threadIdx.x * shape.row_bytes; row < shape.entry_bytes && !marked;
-         row += blockDim.x * shape.row_bytes)
+         row += EXECUTOR_THREADS * shape.row_bytes)
         marked = any_word_is_set(
             plan, locate(shape, view_of(plan, job), first * block_bytes + row).address, reach);
     return __syncthreads_or(marked);
@@ -102,7 +102,7 @@ PORTABLE void clear_cards(const plan *plan, const job *job)
     for (uint32_t base = 0; base < job->base_count; base++) {
         uint64_t start = view_of(plan, job).bases[base];
         for (uint64_t at = ((start >> SUMMARY_SHIFT) + threadIdx.x) << SUMMARY_SHIFT;
-             at < start + job->span; at += (uint64_t)blockDim.x << SUMMARY_SHIFT) {
+             at < start + job->span; at += (uint64_t)EXECUTOR_THREADS << SUMMARY_SHIFT) {
             if (!load_byte(plan->cards + summary_of(at)))
                 continue;
             store_byte(plan->cards + summary_of(at), 0);

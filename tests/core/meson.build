@@ -3,7 +3,7 @@ core_deps = [support_dep, runtime_dep, declare_dependency(link_with: host_fixtur
 
 # What `make tsan` builds, and runs as the suite `threads`.
 threaded_tests = []
-foreach name : ['arguments', 'base', 'damage', 'objects', 'ring', 'writers']
+foreach name : ['arguments', 'base', 'chooser', 'damage', 'objects', 'ring', 'writers']
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: core_deps)
   is_threaded = name in ['objects', 'ring']
   test(name, program, env: test_env, suite: is_threaded ? ['core', 'threads'] : 'core', timeout: 600)
@@ -22,7 +22,7 @@ test('handlers', executable('test_handlers', 'test_handlers.c', dependencies: co
 device_fixture = static_library('device_fixture', 'gpu.c', 'subject.c',
   dependencies: [core_deps, libcuda_dep])
 device_tests = []
-foreach name : ['commits', 'faults', 'operators', 'workloads']
+foreach name : ['commits', 'faults', 'operators', 'routes', 'workloads']
   program = executable('test_' + name, 'test_@0@.c'.format(name),
     link_with: device_fixture, dependencies: [core_deps, libcuda_dep])
   test(name, program, env: test_env, depends: softgpu_lib, suite: 'core', timeout: 900)

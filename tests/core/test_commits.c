@@ -259,8 +259,9 @@ START_TEST(a_store_on_disk_gets_its_deltas_through_the_cpu)
     static unsigned char wanted[300 * ENTRY];
     gpu_start(executors[_i]);
     CUdeviceptr memory = gpu_allocate(sizeof wanted);
-    open_region(store, "region", flat_view(CONCORDIA_MEMORY_DEVICE, &memory, ENTRY, 300),
-                CONCORDIA_TRACK_HASHED, 0);
+    concordia_region *region =
+        open_region(store, "region", flat_view(CONCORDIA_MEMORY_DEVICE, &memory, ENTRY, 300),
+                    CONCORDIA_TRACK_HASHED, 0);
     OK(concordia_restore(store, stream, NULL));
     for (uint64_t step = 1, seed = 5; step <= 3; step++) {
         fill_random(wanted + step * 5000, 70000, &seed);
@@ -268,6 +269,16 @@ START_TEST(a_store_on_disk_gets_its_deltas_through_the_cpu)
         OK(commit_and_wait(store, step, stream));
         expect_object(store, "region", wanted, sizeof wanted);
     }
+    /* So large that inline it takes the copy engine. */
+    static unsigned char large[2 * MIB];
+    CUdeviceptr source = gpu_allocate(sizeof large);
+    fill_random(large, sizeof large, &(uint64_t){6});
+    gpu_upload(source, large, sizeof large);
+    struct concordia_view view = flat_view(CONCORDIA_MEMORY_DEVICE, &source, sizeof large, 1);
+    OK(concordia_write_view(store, "large", 0, &view));
+    OK(concordia_region_close(region));
+    OK(commit_and_wait(store, 4, stream));
+    expect_object(store, "large", large, sizeof large);
     if (counter(store, "bounced_bytes") == 0)
         test_skip("/var/tmp is in memory, so the GPU wrote to the store directly");
     else

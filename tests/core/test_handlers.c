@@ -27,7 +27,7 @@ static void add_shape(struct handler_set *set, struct concordia_view given, uint
     view_free(&view);
 }
 
-/* Each kind of layout with each kind of tracker. The generic handlers are in every image. */
+/* Each kind of layout with each kind of tracker. The generic movers are in every image. */
 static struct handler_set every_variant(void)
 {
     static const int32_t table[] = {3};
@@ -50,12 +50,16 @@ static struct handler_set every_variant(void)
     return set;
 }
 
-/* The largest stack frame that the cubin declares. Spills go there, as do arrays left in memory. */
-static uint32_t largest_frame(const char *cubin)
+enum attribute {
+    FRAME_SIZE = 0x11, /* spills go there, as do arrays left in memory */
+    REGISTERS = 0x2f
+};
+
+/* Over all the cubin's functions. */
+static uint32_t largest_of(const char *cubin, enum attribute attribute)
 {
     enum {
-        SIZED_FORMAT = 4,
-        FRAME_SIZE = 0x11
+        SIZED_FORMAT = 4
     };
     const Elf64_Ehdr *elf = (const Elf64_Ehdr *)cubin;
     const Elf64_Shdr *sections = (const Elf64_Shdr *)(cubin + elf->e_shoff);
@@ -71,14 +75,14 @@ static uint32_t largest_frame(const char *cubin)
             } record = {0};
             memcpy(&record, cubin + section->sh_offset + at,
                    min_u64(sizeof record, section->sh_size - at));
-            if (record.attribute == FRAME_SIZE) {
+            if (record.attribute == attribute) {
                 largest = max_u64(largest, record.value);
                 functions++;
             }
             at += 4 + (record.format == SIZED_FORMAT ? record.length : 0);
         }
     }
-    ck_assert_uint_ge(functions, 2);
+    ck_assert_uint_ge(functions, 1);
     return largest;
 }
 
@@ -99,15 +103,21 @@ static int count_in_sass(const struct jit_image *image, const char *opcode, cons
     return count;
 }
 
-START_TEST(no_variant_spills_or_loads_without_coherence)
+START_TEST(no_variant_spills_shares_memory_or_loads_without_coherence)
 {
     struct handler_set set = every_variant();
     struct jit_image image;
-    OK(executor_compile(&set, capabilities[_i], &image));
+    bool is_generic = _i / KERNEL_COUNT == COUNT_OF(capabilities);
+    if (is_generic)
+        set = (struct handler_set){.scans_any_shape = true};
+    OK(executor_compile(_i % KERNEL_COUNT, &set, is_generic ? 90 : capabilities[_i / KERNEL_COUNT],
+                        &image));
     if (!image.cubin) {
         test_skip("this NVRTC does not know the architecture");
     } else {
-        ck_assert_uint_eq(largest_frame(image.cubin), 0);
+        ck_assert_uint_eq(largest_of(image.cubin, FRAME_SIZE), 0);
+        ck_assert_uint_le(largest_of(image.cubin, REGISTERS), is_generic ? 128 : 80);
+        ck_assert_ptr_null(strstr(image.ptx, ".shared"));
         ck_assert_ptr_null(strstr(image.ptx, ".nc."));
         int loose_loads = count_in_sass(&image, "LDG", "CONSTANT");
         if (loose_loads < 0) {
@@ -131,8 +141,8 @@ START_TEST(those_checks_catch_an_operator_that_does_both)
                               "  data[0] = kept[data[1]];"
                               "}"}}};
     struct jit_image image;
-    OK(executor_compile(&set, 90, &image));
-    ck_assert_uint_gt(largest_frame(image.cubin), 0);
+    OK(executor_compile(KERNEL_RESIDENT, &set, 90, &image));
+    ck_assert_uint_gt(largest_of(image.cubin, FRAME_SIZE), 0);
     ck_assert_ptr_nonnull(strstr(image.ptx, ".nc."));
     ck_assert_int_ne(count_in_sass(&image, "LDG", "CONSTANT"), 0);
     jit_image_free(&image);
@@ -188,8 +198,8 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("handlers");
     TCase *tests = test_case(suite, "handlers");
-    tcase_add_loop_test(tests, no_variant_spills_or_loads_without_coherence, 0,
-                        COUNT_OF(capabilities));
+    tcase_add_loop_test(tests, no_variant_spills_shares_memory_or_loads_without_coherence, 0,
+                        (COUNT_OF(capabilities) + 1) * KERNEL_COUNT);
     tcase_add_test(tests, those_checks_catch_an_operator_that_does_both);
     tcase_add_test(tests, the_cache_serves_only_intact_images_of_the_same_source_and_target);
     tcase_add_test(tests, a_missing_nvrtc_is_named);

@@ -123,6 +123,21 @@ START_TEST(going_back_to_a_loaded_version_needs_no_relaunch)
 }
 END_TEST
 
+START_TEST(old_generations_are_unloaded_only_once_many_have_gathered)
+{
+    start("resident");
+    struct executor *inside = (struct executor *)executor;
+    OK(concordia_operator_define(executor, "count", COUNTING(16), &slot));
+    ck_assert_ptr_nonnull(inside->generations[KERNEL_RESIDENT]->older);
+    ck_assert_ptr_null(inside->generations[KERNEL_INLINE]);
+    inside->retired = 1000;
+    OK(concordia_operator_define(executor, "count", COUNTING(256), &slot));
+    ck_assert_ptr_null(inside->generations[KERNEL_RESIDENT]->older);
+    ck_assert_uint_eq(run_one(0), 256);
+    concordia_executor_close(executor);
+}
+END_TEST
+
 START_TEST(a_task_submitted_during_a_park_runs_after_it_with_nobody_waiting)
 {
     start("resident");
@@ -189,6 +204,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("operators");
     TCase *tests = test_case(suite, "operators");
     tcase_add_loop_test(tests, no_task_is_lost_or_run_twice_across_swaps_parks_and_lifetimes, 0, 2);
+    tcase_add_test(tests, old_generations_are_unloaded_only_once_many_have_gathered);
     tcase_add_test(tests, going_back_to_a_loaded_version_needs_no_relaunch);
     tcase_add_test(tests, a_task_submitted_during_a_park_runs_after_it_with_nobody_waiting);
     tcase_add_test(tests, tasks_and_commits_share_the_ring_while_a_new_region_is_swapped_in);
