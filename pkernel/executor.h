@@ -48,6 +48,10 @@ struct executor {
     struct generation *generations[KERNEL_COUNT]; /* NULL until needed */
     unsigned retired;                             /* older ones */
     struct chooser chooser;
+
+    /* Not among the control's inline_flights: their copy may be queued behind the resident kernel,
+     * which must then be free to leave for idleness. */
+    _Atomic uint64_t aside_flights;
     bool stays; /* the latest launch waits for work, instead of draining the ring and leaving */
     _Atomic CUresult launch_error;  /* of the latest launch */
     _Atomic CUresult fault;         /* the context is lost */

@@ -142,7 +142,8 @@ static int change_over(struct executor *executor, const struct jit_image images[
     for (int kernel = 0; kernel < KERNEL_COUNT && !status; kernel++)
         if (images[kernel].ptx)
             status = succeed(executor, kernel, &images[kernel]);
-    if (!status && executor->retired >= RETIRED_MAX && executor->control->inline_flights == 0)
+    if (!status && executor->retired >= RETIRED_MAX &&
+        executor->control->inline_flights + executor->aside_flights == 0)
         unload_retired(executor);
     pthread_mutex_unlock(&executor->lock);
     if (!status)

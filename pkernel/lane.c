@@ -13,15 +13,21 @@
 /* A buffer this much larger than needed is given back, since one long prefill can make it huge. */
 #define BUFFER_SLACK (64 * MIB)
 
-/* Creating a stream may wait for every kernel. */
-static int make_side_stream(struct lane *lane)
+/* Makes the side stream and zeroes the counts of blocks, either of which may wait for every kernel.
+ */
+static int prepare_routes(struct lane *lane)
 {
     int status = executor_park(lane->executor);
     if (status)
         return status;
     CUresult result = cu.StreamCreate(&lane->side_stream, CU_STREAM_NON_BLOCKING);
+    if (!result)
+        result = cu.MemsetD8Async(lane->device_memory + COUNTERS_OFFSET, 0,
+                                  DEVICE_BYTES - COUNTERS_OFFSET, lane->side_stream);
+    if (!result)
+        result = cu.StreamSynchronize(lane->side_stream);
     parking_end();
-    return driver_check(result, "create a stream");
+    return driver_check(result, "set up a stream");
 }
 
 int lane_open(struct lane *lane, struct executor *executor)
@@ -31,7 +37,7 @@ int lane_open(struct lane *lane, struct executor *executor)
     if (!status)
         status = device_allocate(executor, DEVICE_BYTES, &lane->device_memory);
     if (!status)
-        status = make_side_stream(lane);
+        status = prepare_routes(lane);
     if (status)
         return status;
     CUresult result = cu.EventCreate(&lane->joined, CU_EVENT_DISABLE_TIMING);
@@ -229,7 +235,7 @@ int lane_launch(struct lane *lane, struct flight *flight, enum flight_purpose pu
 
 static int outcome(struct lane *lane, struct flight *flight)
 {
-    if (flight->route == ROUTE_INLINE)
+    if (flight->route != ROUTE_GATE)
         return flight->plan->finished ? CONCORDIA_OK : CONCORDIA_TIMEOUT;
     switch (gates_state(&lane->executor->gates, flight->gate)) {
     case GATE_SERVED:
@@ -268,10 +274,13 @@ void lane_release(struct lane *lane, struct flight *flight)
 {
     struct executor *executor = lane->executor;
     bool cancelled = false;
-    if (flight->route == ROUTE_INLINE) {
+    if (flight->route == ROUTE_INLINE || flight->route == ROUTE_ASIDE) {
         if (!flight->plan->finished)
             flight->unaccounted = true;
-        executor->control->inline_flights--;
+        if (flight->route == ROUTE_ASIDE)
+            executor->aside_flights--;
+        else
+            executor->control->inline_flights--;
     } else if (flight->route == ROUTE_GATE) {
         enum gate_state state = gates_release(&executor->gates, flight->gate, !executor->fault);
         if (state == GATE_PENDING)

@@ -51,11 +51,11 @@ struct flight {
     enum {
         ROUTE_NONE,
         ROUTE_GATE,
-        ROUTE_INLINE
+        ROUTE_INLINE,
+        ROUTE_ASIDE /* staged inline, and taken to the log by the copy engine */
     } route;
     enum flight_purpose purpose;
     atomic_bool unaccounted; /* nobody knows when the device will be done with it */
-    bool has_counted;        /* inline, so its count of blocks is zero */
     uint32_t gate;
     uint64_t asked_at;
 };

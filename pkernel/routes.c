@@ -117,13 +117,18 @@ static CUresult commit_inline(const struct executor *executor, const struct plan
     return result ? result : launch_steps(executor, call, STEP_STAGE | STEP_FINISH, blocks, stream);
 }
 
-/* Only for a size that the host knows, and where a second stream can do no harm. */
-static bool suits_copy_engine(const struct executor *executor, const struct plan_builder *builder)
+/*
+ * Only for a size that the host knows, where a second stream can do no harm, and while no applier
+ * can wake up and take the inbox for its own.
+ */
+static bool suits_copy_engine(const struct executor *executor, const struct flight *flight,
+                              const struct plan_builder *builder)
 {
     uint64_t bytes = builder->head.payload_bytes;
-    return !builder->selects && builder->landing_count <= LANDINGS_MAX &&
-           bytes >= ASIDE_BYTES_MIN && bytes <= INBOX_BYTES && !executor->shares_queue &&
-           !parking_is_forbidden();
+    return flight->purpose == FLIGHT_COMMIT && !builder->selects &&
+           builder->landing_count <= LANDINGS_MAX && bytes >= ASIDE_BYTES_MIN &&
+           bytes <= INBOX_BYTES && !executor->shares_queue && !parking_is_forbidden() &&
+           !executor_is_stuck(executor);
 }
 
 /* The stream waits only for a copy within the device. The way to the host is beside its next step.
@@ -155,24 +160,15 @@ static CUresult commit_aside(struct lane *lane, struct flight *flight,
                                           CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
-static CUresult launch_inline(struct lane *lane, struct flight *flight,
+static CUresult launch_inline(const struct executor *executor, enum flight_purpose purpose,
                               const struct plan_builder *builder, struct plan_call call,
                               CUstream stream)
 {
-    const struct executor *executor = lane->executor;
-    CUresult result = flight->has_counted
-                          ? CUDA_SUCCESS
-                          : cu.MemsetD8Async(call.blocks_done, 0, sizeof(uint32_t), stream);
-    if (result)
-        return result;
-    flight->has_counted = true;
-    if (flight->purpose != FLIGHT_COMMIT)
-        return launch_first(executor, builder, call,
-                            (flight->purpose == FLIGHT_PRIME ? STEP_SCAN : STEP_APPLY) |
-                                STEP_FINISH,
-                            blocks_for(executor, builder->possible_bytes), stream);
-    return suits_copy_engine(executor, builder) ? commit_aside(lane, flight, builder, call, stream)
-                                                : commit_inline(executor, builder, call, stream);
+    if (purpose == FLIGHT_COMMIT)
+        return commit_inline(executor, builder, call, stream);
+    return launch_first(executor, builder, call,
+                        (purpose == FLIGHT_PRIME ? STEP_SCAN : STEP_APPLY) | STEP_FINISH,
+                        blocks_for(executor, builder->possible_bytes), stream);
 }
 
 /* ---- The choice ---- */
@@ -196,10 +192,14 @@ CUresult route_plan(struct lane *lane, struct flight *flight, const struct plan_
     if (!lane->inline_only && suits_one_block(flight, builder) &&
         launch_through_gate(lane, flight, call, stream)) {
         flight->route = ROUTE_GATE;
+    } else if (suits_copy_engine(executor, flight, builder)) {
+        flight->route = ROUTE_ASIDE;
+        executor->aside_flights++;
+        result = commit_aside(lane, flight, builder, call, stream);
     } else {
         flight->route = ROUTE_INLINE;
         executor->control->inline_flights++;
-        result = launch_inline(lane, flight, builder, call, stream);
+        result = launch_inline(executor, flight->purpose, builder, call, stream);
     }
     pthread_mutex_unlock(&executor->lock);
     return result;

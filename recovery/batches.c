@@ -108,6 +108,10 @@ int batch_send(struct batches *batches)
     struct device *device = batches->device;
     struct flight *flight = batches->filling;
     int status = end_run(batches);
+    /* The watchdog may cancel a gate, and copies queued behind it would then outlive the call. */
+    while (!status && batches->flying_count > 0 &&
+           batches->flying[batches->flying_count - 1]->route == ROUTE_GATE)
+        status = land_oldest(batches);
     if (status)
         return status;
     flight->uploads = batches->uploads;

@@ -285,6 +285,13 @@ START_TEST(a_new_store_does_not_wait_for_an_executor_that_an_old_one_left_stuck)
 }
 END_TEST
 
+static CUresult forbid_copy(void *target, CUdeviceptr source, size_t bytes, CUstream in)
+{
+    (void)target, (void)source, (void)bytes, (void)in;
+    ck_abort_msg("a commit went through the inbox, which a stuck applier may still read");
+    return CUDA_SUCCESS;
+}
+
 /* An operator that never returns keeps the executor from the recovery task queued behind it. */
 START_TEST(no_restore_runs_while_a_cancelled_one_could_still_overwrite_it)
 {
@@ -302,19 +309,33 @@ START_TEST(no_restore_runs_while_a_cancelled_one_could_still_overwrite_it)
     /* Two batches, so that the retry below finds a buffer ready and gets as far as its launch. */
     CUdeviceptr large = gpu_allocate(2 * STAGING_BYTES);
     OK(concordia_truncate(subject.store, "hole", 2 * STAGING_BYTES));
+    for (uint64_t at = 0; at < 9000; at += 3) /* several batches of runs */
+        OK(concordia_write(subject.store, "crumbs", at, "x", 1));
     OK(subject_seal());
     OK(concordia_read_view(subject.store, "hole", 0,
                            CONCORDIA_ROWS(CONCORDIA_MEMORY_DEVICE, &large, 1, STAGING_BYTES, 2),
                            stream));
     OK(concordia_task_submit(executor, slot, &latch.address, sizeof latch.address, NULL));
 
-    FAILS(concordia_read_view(subject.store, "region", 0, &view, stream), CONCORDIA_DEVICE,
-          "no progress");
+    const struct gates *gates = &((const struct executor *)executor)->gates;
+    uint32_t gate = gates->next;
+    concordia_region *crumbs = open_region(
+        subject.store, "crumbs", flat_view(CONCORDIA_MEMORY_DEVICE, &subject.memory, ENTRY, 16),
+        CONCORDIA_TRACK_DECLARED, 0);
+    FAILS(concordia_restore(subject.store, stream, NULL), CONCORDIA_DEVICE, "no progress");
+    ck_assert_uint_eq(gates->next, gate + 1); /* no second batch was queued behind the first */
+    OK(concordia_region_close(crumbs));
     FAILS(concordia_read_view(subject.store, "region", 0, &view, stream), CONCORDIA_BUSY,
           "stuck in a restore");
+    cu.MemcpyDtoHAsync = forbid_copy;
+    OK(concordia_write_view(subject.store, "large", 0,
+                            CONCORDIA_ROWS(CONCORDIA_MEMORY_DEVICE, &large, 1, MIB, 1)));
+    OK(subject_seal());
     latch_release(latch);
     await_counter(subject.store, "exits_watchdog", 1);
+    subject_fill(stream, 0, 16, 0);
     OK(concordia_read_view(subject.store, "region", 0, &view, stream));
+    OK(subject_seal());
     concordia_executor_close(executor);
     subject_close();
 }
