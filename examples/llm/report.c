@@ -7,8 +7,9 @@
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
 static const char *const counters[] = {
-    "logged_bytes", "payload_bytes", "resident_commits", "inline_commits", "executor_launches",
-    "exits_parked", "exits_swapped", "exits_lifetime",   "exits_idle",     "exits_watchdog",
+    "logged_bytes",      "payload_bytes", "resident_commits", "inline_commits",
+    "executor_launches", "exits_parked",  "exits_for_inline", "exits_swapped",
+    "exits_lifetime",    "exits_idle",    "exits_watchdog",
 };
 
 void report_start_timing(struct report *report)

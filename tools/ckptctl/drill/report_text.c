@@ -165,11 +165,11 @@ static void print_executor(const uint64_t *totals)
                 "%" PRIu64 " by the resident executor (%" PRIu64 "%%), %" PRIu64 " inline",
                 resident, 100 * resident / staged, totals[COUNTER_INLINE_COMMITS]);
     print_field("executor exits",
-                "%" PRIu64 " parked, %" PRIu64 " swapped, %" PRIu64 " lifetime, %" PRIu64
-                " idle, %" PRIu64 " watchdog",
-                totals[COUNTER_EXITS_PARKED], totals[COUNTER_EXITS_SWAPPED],
-                totals[COUNTER_EXITS_LIFETIME], totals[COUNTER_EXITS_IDLE],
-                totals[COUNTER_EXITS_WATCHDOG]);
+                "%" PRIu64 " parked, %" PRIu64 " for inline, %" PRIu64 " swapped, %" PRIu64
+                " lifetime, %" PRIu64 " idle, %" PRIu64 " watchdog",
+                totals[COUNTER_EXITS_PARKED], totals[COUNTER_EXITS_FOR_INLINE],
+                totals[COUNTER_EXITS_SWAPPED], totals[COUNTER_EXITS_LIFETIME],
+                totals[COUNTER_EXITS_IDLE], totals[COUNTER_EXITS_WATCHDOG]);
 }
 
 static void print_summary(const struct drill *drill)
