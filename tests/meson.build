@@ -39,6 +39,7 @@ subdir('vllm')
 subdir('kit')
 subdir('abi')
 subdir('layers')
+subdir('manual')
 subdir('image')
 subdir('fuzz')
 
