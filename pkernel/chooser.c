@@ -5,6 +5,7 @@
 #include "base/util.h"
 
 #define WINS_NEEDED 4
+#define ROUT_SHARE 10 /* a round won by over a tenth counts twice, to spare the loser's turns */
 
 /* The first trial meets the program as it warms up. By the last term, the loser has 1 in 1,000. */
 #define FIRST_TERM 256
@@ -40,9 +41,12 @@ static void begin_term(struct chooser *chooser, bool resident)
 static void end_spell(struct chooser *chooser)
 {
     chooser->medians[chooser->resident] = median(chooser->samples);
-    bool resident_leads = chooser->medians[true] <= chooser->medians[false];
-    if (chooser->spell % 2 == 1 && ++chooser->wins[resident_leads] == WINS_NEEDED)
-        begin_term(chooser, resident_leads);
+    bool leader = chooser->medians[true] <= chooser->medians[false];
+    uint64_t best = chooser->medians[leader];
+    if (chooser->spell % 2 == 1)
+        chooser->wins[leader] += chooser->medians[!leader] > best + best / ROUT_SHARE ? 2 : 1;
+    if (chooser->wins[leader] >= WINS_NEEDED)
+        begin_term(chooser, leader);
     else
         begin_spell(chooser, chooser->spell + 1);
 }

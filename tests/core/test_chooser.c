@@ -63,6 +63,15 @@ START_TEST(the_loser_is_tried_again_but_ever_more_seldom)
 }
 END_TEST
 
+START_TEST(a_much_slower_executor_gets_only_two_turns)
+{
+    struct workload workload = favouring(_i);
+    workload.step_ns[!_i] = 12000000;
+    chooser_start(&chooser);
+    ck_assert_uint_eq(commits_of(!_i, workload, 200), 8);
+}
+END_TEST
+
 START_TEST(a_change_of_workload_changes_the_choice)
 {
     chooser_start(&chooser);
@@ -80,6 +89,7 @@ Suite *test_suite(void)
         tests, a_lead_of_one_in_a_hundred_wins_despite_drift_hiccups_and_the_cost_of_switching, 0,
         2);
     tcase_add_loop_test(tests, the_loser_is_tried_again_but_ever_more_seldom, 0, 2);
+    tcase_add_loop_test(tests, a_much_slower_executor_gets_only_two_turns, 0, 2);
     tcase_add_loop_test(tests, a_change_of_workload_changes_the_choice, 0, 2);
     return suite;
 }

@@ -11,7 +11,7 @@
 #define JOBS_MAX 4
 
 struct outcome {
-    struct samples step_ms, kernel_ms; /* one of each for each round */
+    struct samples step_ms, kernel_ms, rest_ms; /* one of each for each round */
     struct engine_run last;
 };
 
@@ -28,6 +28,7 @@ static void run_in_turn(const struct engine_job *jobs, size_t count, struct outc
             outcomes[i].last = engine_run(jobs[i]);
             samples_add(&outcomes[i].step_ms, outcomes[i].last.step_ms);
             samples_add(&outcomes[i].kernel_ms, outcomes[i].last.kernel_ms);
+            samples_add(&outcomes[i].rest_ms, outcomes[i].last.rest_ms);
         }
         for (size_t i = 1; i < count; i++)
             if (outcomes[i].last.output_digest != outcomes[0].last.output_digest)
@@ -53,9 +54,11 @@ static void measure_decoding(int batch)
         if (figure.samples >= 5) /* fewer have no quartiles to speak of */
             snprintf(margin, sizeof margin, ", give or take %.0f",
                      figure_margin(&figure) * figure.ratio * step_us);
-        report_note("%+.0f us a step%s; %lu of %lu commits resident; model: %s",
-                    (figure.ratio - 1) * step_us, margin, run->counters[COUNTER_RESIDENT_COMMITS],
-                    run->steps, engine_random_model());
+        report_note(
+            "%+.0f us a step%s; %+.0f outside its kernels; %lu of %lu commits resident; model: %s",
+            (figure.ratio - 1) * step_us, margin,
+            1000 * (samples_median(&outcomes[i].rest_ms) - samples_median(&outcomes[0].rest_ms)),
+            run->counters[COUNTER_RESIDENT_COMMITS], run->steps, engine_random_model());
         report(figure, "decode.%s.%d", jobs[i].executor, batch);
     }
 }

@@ -15,6 +15,7 @@
 #include "tools/bench/rig/report.h"
 
 #define LARGE_MODEL_BYTES (18 * GIB)
+#define WARM_UP_STEPS 16
 
 static bool is_large(void)
 {
@@ -33,10 +34,17 @@ static uint64_t token_count(int batch)
     return is_large() ? 48 : scaled(batch <= 4 ? 24 : batch <= 16 ? 12 : 6, 4);
 }
 
+/* Steps before those, which are not timed. `auto` ends its first trial in them, unless it is close.
+ */
+static uint64_t warm_up_count(struct engine_job job)
+{
+    return job.traced ? 0 : scaled(WARM_UP_STEPS, 0);
+}
+
 static uint64_t store_bytes(int batch)
 {
-    return scaled(32 * MIB, 16 * MIB) +
-           (is_large() ? 2 * token_count(batch) * batch * 128 * KIB : 0);
+    return scaled(64 * MIB, 16 * MIB) +
+           (is_large() ? 2 * (WARM_UP_STEPS + token_count(batch)) * batch * 128 * KIB : 0);
 }
 
 bool engine_has_room(int batch)
@@ -61,7 +69,7 @@ static _Noreturn void become_engine(struct engine_job job, int figures)
 {
     char requests[32], tokens[32], path[48], size[32];
     snprintf(requests, sizeof requests, "--requests=%d", job.batch);
-    snprintf(tokens, sizeof tokens, "--tokens=%lu", token_count(job.batch));
+    snprintf(tokens, sizeof tokens, "--tokens=%lu", warm_up_count(job) + token_count(job.batch));
     snprintf(path, sizeof path, "--report=/proc/self/fd/%d", figures);
     snprintf(size, sizeof size, "%lu", store_bytes(job.batch));
     setenv("CONCORDIA_SIZE", size, 1);
@@ -110,25 +118,27 @@ static uint64_t digest_of(int fd)
     return digest;
 }
 
-static double median_ms(const json_t *figures, const char *key)
-{
-    struct samples times = {0};
-    const json_t *list = json_object_get(figures, key);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        samples_add(&times, 1000 * json_number_value(json_array_get(list, i)));
-    if (times.count == 0)
-        give_up("the engine's report lacks %s", key);
-    return samples_median(&times);
-}
-
-static void read_figures(int fd, struct engine_run *run)
+static void read_figures(int fd, uint64_t warm_up, struct engine_run *run)
 {
     json_error_t error;
     json_t *figures = json_loadfd(fd, 0, &error);
     if (!figures)
         give_up("cannot read the engine's report: %s", error.text);
-    run->step_ms = median_ms(figures, "step_seconds");
-    run->kernel_ms = median_ms(figures, "kernel_seconds");
+    const json_t *steps = json_object_get(figures, "step_seconds");
+    const json_t *kernels = json_object_get(figures, "kernel_seconds");
+    struct samples step_ms = {0}, kernel_ms = {0}, rest_ms = {0};
+    for (size_t i = warm_up; i < json_array_size(steps); i++) {
+        double step = 1000 * json_number_value(json_array_get(steps, i));
+        double kernel = 1000 * json_number_value(json_array_get(kernels, i));
+        samples_add(&step_ms, step);
+        samples_add(&kernel_ms, kernel);
+        samples_add(&rest_ms, step - kernel);
+    }
+    if (step_ms.count == 0)
+        give_up("the engine's report has no step of decoding");
+    run->step_ms = samples_median(&step_ms);
+    run->kernel_ms = samples_median(&kernel_ms);
+    run->rest_ms = samples_median(&rest_ms);
     run->steps = (uint64_t)json_integer_value(json_object_get(figures, "steps"));
     json_decref(figures);
 }
@@ -161,7 +171,7 @@ struct engine_run engine_run(struct engine_job job)
     await_engine(engine, messages);
 
     struct engine_run run = {.output_digest = digest_of(output)};
-    read_figures(figures, &run);
+    read_figures(figures, warm_up_count(job), &run);
     if (job.executor)
         read_counters(job, &run);
     close(output);

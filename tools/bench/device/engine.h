@@ -15,7 +15,7 @@ struct engine_job {
 };
 
 struct engine_run {
-    double step_ms, kernel_ms; /* medians over the steps of decoding */
+    double step_ms, kernel_ms, rest_ms; /* medians: a step, its own kernels, and all else in it */
     uint64_t steps, output_digest;
     uint64_t counters[COUNTER_COUNT];
 };

@@ -6,7 +6,7 @@
 #define NO_GOAL {{0}}
 #define GOAL(...) {{__VA_ARGS__}}
 
-#define DECODE "A step of decoding that commits and waits, with the kernels as they are", "no Concordia"
+#define DECODE "A step of decoding with its commit, with the kernels as they are", "no Concordia"
 #define DECODE_ROWS(batch) \
     {"decode.auto." batch, DECODE, "batch " batch ", auto", "ms", \
      {{RATIO_AT_MOST, 1.02, "softgpu"}, {RATIO_AT_MOST, 1.01, "GPU"}}}, \
