@@ -60,6 +60,8 @@ static const char *variable(const char *name)
 static bool find_entry(const struct stat *file, char path[PATH_MAX])
 {
     const char *own = variable("CONCORDIA_CACHE"), *shared = variable("XDG_CACHE_HOME");
+    if (shared && shared[0] != '/') /* as the XDG specification asks */
+        shared = NULL;
     const char *root = own ? own : shared ? shared : variable("HOME");
     const char *below = own ? "" : shared ? "/concordia" : "/.cache/concordia";
     if (!root || snprintf(path, PATH_MAX, "%s%s/gguf-1/%jx-%jx", root, below,
