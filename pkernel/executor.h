@@ -90,9 +90,9 @@ int executor_park(const struct executor *executor);
 /* Whether anything forbids a launch to wait for work. */
 bool executor_may_stay(const struct executor *executor);
 
-/* With `lock`: a commit that either executor could take. `auto` chooses by the time between them.
+/* With `lock`, for work that either executor could take. `auto` goes by the time between commits.
  */
-void executor_note_commit(struct executor *executor);
+bool executor_is_chosen(struct executor *executor, bool for_commit);
 
 /* With `lock`, in the context: launches the kernel if it should be there. True: it is running. */
 bool executor_summon(struct executor *executor);

@@ -94,20 +94,19 @@ static bool launch(struct executor *executor)
     return result == CUDA_SUCCESS;
 }
 
-void executor_note_commit(struct executor *executor)
+bool executor_is_chosen(struct executor *executor, bool for_commit)
 {
-    if (executor->settings.executor != EXECUTOR_AUTO || !executor_may_stay(executor))
-        return;
-    chooser_note_commit(&executor->chooser, clock_now());
+    if (for_commit && executor->settings.executor == EXECUTOR_AUTO && executor_may_stay(executor))
+        chooser_note_commit(&executor->chooser, clock_now());
     /* Much of what it costs is its mere presence. Operators need it all the same. */
     if (!executor->chooser.resident && !executor->keeping)
         executor->control->dismissed[EXIT_FOR_INLINE] = executor->spot.launch;
+    return executor->chooser.resident;
 }
 
 bool executor_summon(struct executor *executor)
 {
-    if (!executor_may_stay(executor) || !executor->chooser.resident ||
-        !executor->generations[KERNEL_RESIDENT])
+    if (!executor_may_stay(executor) || !executor->generations[KERNEL_RESIDENT])
         return false;
     for (uint64_t start = clock_now();; clock_back_off(start)) {
         if (executor->fault || executor_is_stuck(executor) ||

@@ -49,8 +49,9 @@ static bool launch_through_gate(struct lane *lane, struct flight *flight, struct
                                 CUstream stream)
 {
     struct executor *executor = lane->executor;
-    if (flight->purpose == FLIGHT_COMMIT)
-        executor_note_commit(executor);
+    /* A drill's hang is for the resident executor, whichever `auto` would choose. */
+    if (!flight->plan->stall_ns && !executor_is_chosen(executor, flight->purpose == FLIGHT_COMMIT))
+        return false;
     if (!executor_summon(executor) || !gates_next(&executor->gates, lane, &call.gate))
         return false;
     if (queue_gate(executor, call.gate, stream)) {

@@ -19,6 +19,17 @@ static void start(const char *executor, enum concordia_tracker tracker, size_t e
     subject_open(tracker, entries, 64 * MIB);
 }
 
+/* As if the resident executor had won a trial, for good. */
+static void open_with_resident_chosen(enum concordia_tracker tracker)
+{
+    struct executor *executor;
+    parking_announce();
+    subject_open(tracker, 16, 64 * MIB);
+    OK(executor_acquire(&executor));
+    executor->chooser.term_left = UINT32_MAX;
+    executor_release(executor);
+}
+
 static void seal_a_change(void)
 {
     subject_fill(stream, subject.step % 8, 1, subject.step);
@@ -132,8 +143,7 @@ START_TEST(commits_flow_across_the_ends_of_lifetimes)
     gpu_start("auto");
     gpu_disable_timeouts();
     setenv("CONCORDIA_LIFETIME_MS", "20", 1);
-    parking_announce();
-    subject_open(CONCORDIA_TRACK_HASHED, 16, 64 * MIB);
+    open_with_resident_chosen(CONCORDIA_TRACK_HASHED);
     while (count("exits_lifetime") < 10 || count("resident_commits") < 10)
         seal_a_change();
     ck_assert_uint_ge(count("inline_commits"), 1);
@@ -320,8 +330,7 @@ START_TEST(a_very_long_step_is_sealed)
     gpu_start("auto");
     struct latch latch = latch_make();
     gpu_disable_timeouts();
-    parking_announce();
-    subject_open(CONCORDIA_TRACK_DECLARED, 16, 64 * MIB);
+    open_with_resident_chosen(CONCORDIA_TRACK_DECLARED);
     while (count("resident_commits") == 0)
         seal_a_change();
 

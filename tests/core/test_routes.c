@@ -1,4 +1,5 @@
 /* What a commit asks of the driver on each route, and the routes that only some commits take. */
+#include "base/clock.h"
 #include "pkernel/lane.h"
 #include "tests/core/subject.h"
 
@@ -124,6 +125,31 @@ START_TEST(auto_tries_both_executors_and_sends_the_resident_one_away)
 }
 END_TEST
 
+START_TEST(a_drills_hang_finds_the_resident_executor_while_auto_prefers_inline)
+{
+    struct executor *executor;
+    parking_announce();
+    gpu_start("auto");
+    gpu_disable_timeouts();
+    setenv("CONCORDIA_FAULT", "hang@3:1", 1);
+    subject_open(CONCORDIA_TRACK_DECLARED, 16, 64 * MIB);
+    OK(executor_acquire(&executor));
+    executor->chooser = (struct chooser){.term_left = UINT32_MAX};
+    executor_release(executor);
+
+    uint64_t before = counter(subject.store, "resident_commits");
+    for (int i = 0; i < 1000 && counter(subject.store, "resident_commits") == before; i++) {
+        subject_fill(stream, 0, 1, i);
+        OK(subject_seal());
+        clock_sleep(10 * NS_PER_MS);
+    }
+    subject_fill(stream, 1, 1, 1);
+    OK(subject_seal());
+    ck_assert_uint_eq(counter(subject.store, "resident_commits"), before + 1);
+    subject_close();
+}
+END_TEST
+
 START_TEST(a_shape_that_finds_the_table_full_is_still_scanned)
 {
     start("inline", CONCORDIA_TRACK_DECLARED, 16);
@@ -155,6 +181,7 @@ Suite *test_suite(void)
     tcase_add_test(tests,
                    the_stream_runs_on_while_a_large_delta_is_copied_and_the_next_waits_its_turn);
     tcase_add_test(tests, auto_tries_both_executors_and_sends_the_resident_one_away);
+    tcase_add_test(tests, a_drills_hang_finds_the_resident_executor_while_auto_prefers_inline);
     tcase_add_test(tests, a_shape_that_finds_the_table_full_is_still_scanned);
     return suite;
 }

@@ -281,7 +281,7 @@ static CUfunction load_function(void)
 
 START_TEST(steady_steps_keep_one_executor)
 {
-    open_store("auto");
+    open_store("resident");
     CUfunction function = load_function();
     summon_executor();
     uint64_t launches = counter("executor_launches");
