@@ -26,7 +26,7 @@ install:
 tarball:
 	@tools/package/tarball.sh build/tarball $(GLIBC)
 
-test: all
+test-tools: all
 	@tools/fetch/nvdisasm.sh
 	@tools/fetch/nccl.sh
 	@tools/fetch/stacks.sh
@@ -36,7 +36,12 @@ test: all
 	@. tools/need.sh && need_packages spin=spin mpirun=openmpi-bin ip=iproute2 \
 		abidiff=abigail-tools mandoc=mandoc \
 		/usr/share/bash-completion/bash_completion=bash-completion
-	@tools/run-tests.sh build
+
+test: test-tools
+	@tools/run-tests.sh build --no-suite slow
+
+test-slow: test-tools
+	@tools/run-tests.sh build --suite slow
 
 test-install: all
 	@tests/install/sources.sh build

@@ -14,9 +14,11 @@ test('header', find_program('header.sh'), workdir: meson.project_source_root(), 
 
 nvdisasm = find_program('nvdisasm', required: false,
   dirs: [meson.project_source_root() / 'build/nvdisasm', cuda_root / 'bin'])
-test('handlers', executable('test_handlers', 'test_handlers.c', dependencies: core_deps),
-  env: test_env + {'NVDISASM': nvdisasm.found() ? nvdisasm.full_path() : ''},
-  suite: 'core', timeout: 600)
+handlers = executable('test_handlers', 'test_handlers.c', dependencies: core_deps)
+foreach name, suites : {'handlers': ['core'], 'variants': ['core', 'slow']}
+  test(name, handlers, suite: suites, timeout: 900,
+    env: test_env + {'CK_RUN_CASE': name, 'NVDISASM': nvdisasm.found() ? nvdisasm.full_path() : ''})
+endforeach
 
 # These run on whichever driver the loader finds, so the GPU kit carries them too.
 device_fixture = static_library('device_fixture', 'gpu.c', 'subject.c',

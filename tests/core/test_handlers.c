@@ -198,7 +198,8 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("handlers");
     TCase *tests = test_case(suite, "handlers");
-    tcase_add_loop_test(tests, no_variant_spills_shares_memory_or_loads_without_coherence, 0,
+    tcase_add_loop_test(test_case(suite, "variants"),
+                        no_variant_spills_shares_memory_or_loads_without_coherence, 0,
                         (COUNT_OF(capabilities) + 1) * KERNEL_COUNT);
     tcase_add_test(tests, those_checks_catch_an_operator_that_does_both);
     tcase_add_test(tests, the_cache_serves_only_intact_images_of_the_same_source_and_target);

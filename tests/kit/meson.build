@@ -20,7 +20,7 @@ foreach name, arguments : {
   'gpu-kit': [mock_toolkit] + kit_contents,
 }
   test(name, find_program(name + '.sh'), args: arguments, depends: installed, workdir: top_folder,
-    env: test_env, suite: 'kit', timeout: 1500)
+    env: test_env, suite: name == 'gpu-kit' ? ['kit', 'slow'] : 'kit', timeout: 1500)
 endforeach
 
 foreach name, arguments : {'man-page': [ckptctl_exe, man_page], 'completion': [ckptctl_exe]}

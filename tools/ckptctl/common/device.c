@@ -5,13 +5,13 @@
 
 #include "base/driver.h"
 #include "base/error.h"
-#include "tools/ckptctl/common/parts.h"
+#include "tools/ckptctl/common/environment.h"
 
 /* Once it is loaded, a request for libcuda.so.1 finds it by its soname. */
 static int load_softgpu(void)
 {
     char path[PATH_MAX];
-    int status = part_find(PART_SOFTGPU, path);
+    int status = environment_find_library(PART_SOFTGPU, path);
     if (!status && !dlopen(path, RTLD_NOW | RTLD_LOCAL))
         status = fail(CONCORDIA_UNSUPPORTED, "cannot load softgpu: %s", dlerror());
     return status;

@@ -53,8 +53,7 @@ static int link_folder(char folder[PATH_MAX])
     return CONCORDIA_OK;
 }
 
-/* Finds a library, under a path that the loader will take as it is. */
-static int find_for_loader(enum part part, char path[PATH_MAX])
+int environment_find_library(enum part part, char path[PATH_MAX])
 {
     int status = part_find(part, path);
     if (status || !strpbrk(path, LOADER_SPECIALS))
@@ -71,7 +70,7 @@ static int find_for_loader(enum part part, char path[PATH_MAX])
 int environment_preload(enum part part)
 {
     char path[PATH_MAX];
-    int status = find_for_loader(part, path);
+    int status = environment_find_library(part, path);
     if (!status)
         status = add_to_list("LD_PRELOAD", path, false);
 #if SANITIZED_BUILD
@@ -85,7 +84,7 @@ int environment_preload(enum part part)
 static int add_softgpu(void)
 {
     char path[PATH_MAX];
-    int status = find_for_loader(PART_SOFTGPU, path);
+    int status = environment_find_library(PART_SOFTGPU, path);
     if (status)
         return status;
     *strrchr(path, '/') = '\0';

@@ -10,6 +10,9 @@
 /* Adds to the loader's variables, and sets CONCORDIA_SIZE and CONCORDIA_EVERY unless given 0. */
 int environment_prepare(uint64_t size, uint64_t every, bool softgpu);
 
+/* Finds one of our libraries, under a path that the loader will take as it is. */
+int environment_find_library(enum part part, char path[PATH_MAX]);
+
 /* Adds one of our libraries to LD_PRELOAD. */
 int environment_preload(enum part part);
 
