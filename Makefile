@@ -8,7 +8,7 @@ PREFIX = /usr/local
 GLIBC = 2.34
 BENCH_OPTIONS = --softgpu
 
-.PHONY: all demo install tarball
+.PHONY: all demo install tarball test-tools test-slow
 .PHONY: test test-install test-tarball test-wheel test-model test-vllm test-dax
 .PHONY: drill lint sanitize tsan soak fuzz corpus performance gpu-kit abi-baseline clean
 .NOTPARALLEL:
@@ -82,7 +82,7 @@ lint:
 sanitize:
 	@tools/build.sh build/sanitize -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	@tools/run-tests.sh build/sanitize --no-suite protocol --no-suite client-drills \
-		--no-suite llama --no-suite python --no-suite transformers --no-suite vllm
+		--no-suite slow --no-suite llama --no-suite python --no-suite transformers --no-suite vllm
 
 # ThreadSanitizer cannot find its own memory under the widest address randomisation.
 tsan:
