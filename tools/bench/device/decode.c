@@ -8,46 +8,54 @@
 #include "tools/bench/rig/program.h"
 #include "tools/bench/rig/report.h"
 
-#define JOBS_MAX 4
-
-struct outcome {
-    struct samples step_ms, kernel_ms, rest_ms; /* one of each for each round */
-    struct engine_run last;
-};
-
 /*
- * Adds rounds, each of which starts one job further on, so that none always follows the same. A
- * GPU's steps are steadier than a CPU's, and the GPU kit has little time.
+ * A shared CPU's speed drifts by a tenth within a second, so on softgpu the engines take turns of a
+ * few steps. A GPU is steadier, and may have room for only one.
  */
-static void run_in_turn(const struct engine_job *jobs, size_t count, struct outcome *outcomes)
+static void run_round(const struct engine_job *jobs, size_t count, size_t first,
+                      struct engine_outcome *outcomes)
 {
-    struct rounds rounds = gpu.is_softgpu ? rounds_within(2, 30, 15) : rounds_within(1, 30, 5);
+    struct engine engines[ENGINES_MAX];
+    for (size_t turn = 0; turn < count; turn++) {
+        size_t i = (first + turn) % count;
+        engine_start(&engines[i], jobs[i], i);
+        if (gpu.is_softgpu)
+            engine_take_turn(&engines[i]);
+        else
+            engine_finish(&engines[i], &outcomes[i]);
+    }
+    for (bool goes_on = gpu.is_softgpu; goes_on; first++) {
+        goes_on = false;
+        for (size_t turn = 0; turn < count; turn++)
+            goes_on |= engine_take_turn(&engines[(first + turn) % count]);
+    }
+    for (size_t i = 0; i < count && gpu.is_softgpu; i++)
+        engine_finish(&engines[i], &outcomes[i]);
+}
+
+/* Each round, and each lap of turns, starts one job further on, so that none is always first. */
+static void run_in_turn(const struct engine_job *jobs, size_t count,
+                        struct engine_outcome *outcomes)
+{
+    struct rounds rounds = rounds_within(1, 30, gpu.is_softgpu ? 30 : 5);
     while (rounds_go_on(&rounds)) {
-        for (size_t turn = 0; turn < count; turn++) {
-            size_t i = (turn + rounds.done) % count;
-            outcomes[i].last = engine_run(jobs[i]);
-            samples_add(&outcomes[i].step_ms, outcomes[i].last.step_ms);
-            samples_add(&outcomes[i].kernel_ms, outcomes[i].last.kernel_ms);
-            samples_add(&outcomes[i].rest_ms, outcomes[i].last.rest_ms);
-        }
+        run_round(jobs, count, rounds.done, outcomes);
         for (size_t i = 1; i < count; i++)
-            if (outcomes[i].last.output_digest != outcomes[0].last.output_digest)
+            if (outcomes[i].output_digest != outcomes[0].output_digest)
                 give_up("at batch %d, the engine gave other tokens than its baseline", jobs->batch);
     }
 }
 
 static void measure_decoding(int batch)
 {
-    const struct engine_job jobs[JOBS_MAX] = {{NULL, .batch = batch},
-                                              {"auto", .batch = batch},
-                                              {"resident", .batch = batch},
-                                              {"inline", .batch = batch}};
-    struct outcome outcomes[JOBS_MAX] = {0};
-    run_in_turn(jobs, JOBS_MAX, outcomes);
-    if (scaled(true, false))
-        run_in_turn(jobs, 2, outcomes); /* more for the one that has a goal */
-    for (size_t i = 1; i < JOBS_MAX; i++) {
-        const struct engine_run *run = &outcomes[i].last;
+    const struct engine_job jobs[ENGINES_MAX] = {{NULL, .batch = batch},
+                                                 {"auto", .batch = batch},
+                                                 {"resident", .batch = batch},
+                                                 {"inline", .batch = batch}};
+    struct engine_outcome outcomes[ENGINES_MAX] = {0};
+    run_in_turn(jobs, ENGINES_MAX, outcomes);
+    for (size_t i = 1; i < ENGINES_MAX; i++) {
+        const struct engine_outcome *run = &outcomes[i];
         struct figure figure = figure_of_pairs(&outcomes[i].step_ms, &outcomes[0].step_ms);
         double step_us = 1000 * figure.baseline;
         char margin[48] = "";
@@ -77,7 +85,7 @@ void bench_instrumented(void)
     for (int batch = 1; batch <= 16 && engine_has_room(batch); batch *= 16) {
         const struct engine_job jobs[] = {{"inline", batch, .traced = true},
                                           {"inline", batch, .traced = true, .rewritten = true}};
-        struct outcome outcomes[COUNT_OF(jobs)] = {0};
+        struct engine_outcome outcomes[COUNT_OF(jobs)] = {0};
         run_in_turn(jobs, COUNT_OF(jobs), outcomes);
         report(figure_of_pairs(&outcomes[1].kernel_ms, &outcomes[0].kernel_ms), "instrumented.%d",
                batch);

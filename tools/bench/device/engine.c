@@ -1,9 +1,12 @@
 #include "tools/bench/device/engine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +18,11 @@
 #include "tools/bench/rig/report.h"
 
 #define LARGE_MODEL_BYTES (18 * GIB)
+#define TURN_STEPS 4 /* of which a stop lengthens one, and so not the median */
+
+/* These are not timed. `auto` ends its first trial in them, unless it is close. */
 #define WARM_UP_STEPS 16
+#define UNREPORTED_STEPS 2 /* by the engine: the prompt's, and the first of decoding */
 
 static bool is_large(void)
 {
@@ -27,24 +34,16 @@ const char *engine_random_model(void)
     return is_large() ? "8b" : scaled(true, false) ? "small" : "tiny";
 }
 
-/* On softgpu a step's time grows with the batch, and many short runs resolve more than a few long.
- */
+/* On softgpu a step's time grows with the batch. */
 static uint64_t token_count(int batch)
 {
-    return is_large() ? 48 : scaled(batch <= 4 ? 24 : batch <= 16 ? 12 : 6, 4);
-}
-
-/* Steps before those, which are not timed. `auto` ends its first trial in them, unless it is close.
- */
-static uint64_t warm_up_count(struct engine_job job)
-{
-    return job.traced ? 0 : scaled(WARM_UP_STEPS, 0);
+    return scaled(WARM_UP_STEPS + (is_large() || batch > 4 ? 48 : 96), 4);
 }
 
 static uint64_t store_bytes(int batch)
 {
-    return scaled(64 * MIB, 16 * MIB) +
-           (is_large() ? 2 * (WARM_UP_STEPS + token_count(batch)) * batch * 128 * KIB : 0);
+    return scaled(32 * MIB, 16 * MIB) +
+           2 * token_count(batch) * batch * (is_large() ? 128 * KIB : 12 * KIB);
 }
 
 bool engine_has_room(int batch)
@@ -52,7 +51,7 @@ bool engine_has_room(int batch)
     size_t memory;
     CU(cuDeviceTotalMem(&memory, gpu.device));
     if (!is_large() || memory >= LARGE_MODEL_BYTES)
-        return has_room(store_bytes(batch), 0);
+        return has_room(store_bytes(batch) * (gpu.is_softgpu ? ENGINES_MAX - 1 : 1), 0);
     skip("an 8B model needs %lu GiB on the device", LARGE_MODEL_BYTES / GIB);
     return false;
 }
@@ -65,13 +64,18 @@ static int new_file(void)
     return fd;
 }
 
-static _Noreturn void become_engine(struct engine_job job, int figures)
+static _Noreturn void become_engine(const struct engine *engine)
 {
+    struct engine_job job = engine->job;
     char requests[32], tokens[32], path[48], size[32];
     snprintf(requests, sizeof requests, "--requests=%d", job.batch);
-    snprintf(tokens, sizeof tokens, "--tokens=%lu", warm_up_count(job) + token_count(job.batch));
-    snprintf(path, sizeof path, "--report=/proc/self/fd/%d", figures);
+    snprintf(tokens, sizeof tokens, "--tokens=%lu", token_count(job.batch));
+    snprintf(path, sizeof path, "--report=/proc/self/fd/%d", engine->figures);
     snprintf(size, sizeof size, "%lu", store_bytes(job.batch));
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* or it might stay stopped for ever */
+    setenv("CONCORDIA_STORE", engine->store, 1);
+    if (gpu.is_softgpu)
+        setenv("CONCORDIA_IDLE_MS", "100000", 1); /* others' turns are not idleness */
     setenv("CONCORDIA_SIZE", size, 1);
     setenv("CONCORDIA_TRACE", job.rewritten ? "auto" : "off", 1);
     if (job.executor)
@@ -97,7 +101,7 @@ static _Noreturn void become_engine(struct engine_job job, int figures)
 static void await_engine(pid_t engine, int messages)
 {
     int status;
-    if (engine < 0 || waitpid(engine, &status, 0) != engine)
+    if (waitpid(engine, &status, 0) != engine)
         give_up("cannot run the engine: %m");
     if (status == 0)
         return;
@@ -118,35 +122,43 @@ static uint64_t digest_of(int fd)
     return digest;
 }
 
-static void read_figures(int fd, uint64_t warm_up, struct engine_run *run)
+static void add_turn(const json_t *steps, const json_t *kernels, size_t first,
+                     struct engine_outcome *outcome)
 {
-    json_error_t error;
-    json_t *figures = json_loadfd(fd, 0, &error);
-    if (!figures)
-        give_up("cannot read the engine's report: %s", error.text);
-    const json_t *steps = json_object_get(figures, "step_seconds");
-    const json_t *kernels = json_object_get(figures, "kernel_seconds");
     struct samples step_ms = {0}, kernel_ms = {0}, rest_ms = {0};
-    for (size_t i = warm_up; i < json_array_size(steps); i++) {
+    for (size_t i = first; i < min_u64(first + TURN_STEPS, json_array_size(steps)); i++) {
         double step = 1000 * json_number_value(json_array_get(steps, i));
         double kernel = 1000 * json_number_value(json_array_get(kernels, i));
         samples_add(&step_ms, step);
         samples_add(&kernel_ms, kernel);
         samples_add(&rest_ms, step - kernel);
     }
-    if (step_ms.count == 0)
+    samples_add(&outcome->step_ms, samples_median(&step_ms));
+    samples_add(&outcome->kernel_ms, samples_median(&kernel_ms));
+    samples_add(&outcome->rest_ms, samples_median(&rest_ms));
+}
+
+static void read_figures(int fd, struct engine_outcome *outcome)
+{
+    json_error_t error;
+    json_t *figures = json_loadfd(fd, 0, &error);
+    if (!figures)
+        give_up("cannot read the engine's report: %s", error.text);
+    const json_t *steps = json_object_get(figures, "step_seconds");
+    for (size_t i = scaled(WARM_UP_STEPS - UNREPORTED_STEPS, 0); i < json_array_size(steps);
+         i += TURN_STEPS)
+        add_turn(steps, json_object_get(figures, "kernel_seconds"), i, outcome);
+    if (outcome->step_ms.count == 0)
         give_up("the engine's report has no step of decoding");
-    run->step_ms = samples_median(&step_ms);
-    run->kernel_ms = samples_median(&kernel_ms);
-    run->rest_ms = samples_median(&rest_ms);
-    run->steps = (uint64_t)json_integer_value(json_object_get(figures, "steps"));
+    outcome->steps = (uint64_t)json_integer_value(json_object_get(figures, "steps"));
     json_decref(figures);
 }
 
-static void read_counters(struct engine_job job, struct engine_run *run)
+static void read_counters(const struct engine *engine, struct engine_outcome *run)
 {
+    struct engine_job job = engine->job;
     struct store_activity store;
-    must(store_peek(store_path(), &store));
+    must(store_peek(engine->store, &store));
     memcpy(run->counters, store.counters, sizeof run->counters);
     if (run->counters[COUNTER_SEALED] != run->steps)
         give_up("the engine sealed %lu of %lu steps", run->counters[COUNTER_SEALED], run->steps);
@@ -157,25 +169,61 @@ static void read_counters(struct engine_job job, struct engine_run *run)
         give_up("the engine's writes were not traced: %s", store.opaque_reason);
 }
 
-struct engine_run engine_run(struct engine_job job)
+void engine_start(struct engine *engine, struct engine_job job, unsigned number)
 {
-    if (unlink(store_path()) != 0 && errno != ENOENT)
-        give_up("cannot remove %s: %m", store_path());
-    int output = new_file(), messages = new_file(), figures = new_file();
-    pid_t engine = fork();
-    if (engine == 0) {
-        dup2(output, STDOUT_FILENO);
-        dup2(messages, STDERR_FILENO);
-        become_engine(job, figures);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        give_up("cannot create a pipe: %m");
+    *engine = (struct engine){job, .output = ends[0], .transcript = new_file(),
+                              .messages = new_file(), .figures = new_file()};
+    snprintf(engine->store, sizeof engine->store, "%s.%u", store_path(), number);
+    engine->pid = fork();
+    if (engine->pid < 0)
+        give_up("cannot run the engine: %m");
+    if (engine->pid == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(engine->messages, STDERR_FILENO);
+        become_engine(engine);
     }
-    await_engine(engine, messages);
+    close(ends[1]);
+}
 
-    struct engine_run run = {.output_digest = digest_of(output)};
-    read_figures(figures, warm_up_count(job), &run);
-    if (job.executor)
-        read_counters(job, &run);
-    close(output);
-    close(messages);
-    close(figures);
-    return run;
+/* False: there is no more. The first token has no space before it. */
+static bool read_output(struct engine *engine)
+{
+    char chunk[4096];
+    ssize_t length = TEMP_FAILURE_RETRY(read(engine->output, chunk, sizeof chunk));
+    if (length < 0 || write(engine->transcript, chunk, (size_t)length) != length)
+        give_up("cannot keep the engine's output: %m");
+    for (ssize_t i = 0; i < length; i++)
+        engine->tokens += chunk[i] == ' ' || engine->tokens == 0;
+    return length > 0;
+}
+
+bool engine_take_turn(struct engine *engine)
+{
+    kill(engine->pid, SIGCONT);
+    for (unsigned turn = engine->tokens / TURN_STEPS; engine->tokens / TURN_STEPS == turn;)
+        if (!read_output(engine))
+            return false;
+    kill(engine->pid, SIGSTOP);
+    return true;
+}
+
+void engine_finish(struct engine *engine, struct engine_outcome *outcome)
+{
+    kill(engine->pid, SIGCONT);
+    while (read_output(engine))
+        continue;
+    await_engine(engine->pid, engine->messages);
+    outcome->output_digest = digest_of(engine->transcript);
+    read_figures(engine->figures, outcome);
+    if (engine->job.executor) {
+        read_counters(engine, outcome);
+        unlink(engine->store);
+    }
+    close(engine->output);
+    close(engine->transcript);
+    close(engine->messages);
+    close(engine->figures);
 }
