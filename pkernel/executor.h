@@ -46,22 +46,22 @@ struct executor {
 
     pthread_mutex_t lock;                         /* launches, and the order of gates */
     struct generation *generations[KERNEL_COUNT]; /* NULL until needed */
-    unsigned retired;                             /* older ones */
     struct chooser chooser;
 
     /* Not among the control's inline_flights: their copy may be queued behind the resident kernel,
      * which must then be free to leave for idleness. */
     _Atomic uint64_t aside_flights;
+    unsigned retired; /* older generations */
     bool stays; /* the latest launch waits for work, instead of draining the ring and leaving */
     _Atomic CUresult launch_error;  /* of the latest launch */
     _Atomic CUresult fault;         /* the context is lost */
     _Atomic uint64_t stray_applier; /* the launch that was given up on during a restore */
 
     pthread_mutex_t generation_lock;
-    struct handler_set handlers;              /* those of `generations` */
-    atomic_bool wants_any_scan, has_any_scan; /* see executor_expect_any_scan */
+    struct handler_set handlers; /* those of `generations` */
     char *slot_names[OPERATOR_SLOTS];
     _Atomic uint32_t slot_count;
+    atomic_bool wants_any_scan, has_any_scan; /* see executor_expect_any_scan */
 
     pthread_t keeper;
     atomic_bool keeping;

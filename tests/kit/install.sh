@@ -35,8 +35,8 @@ grep -F "$moved/" maps | grep -q libconcordia-preload.so || fail "its preload li
 # A hang needs the resident executor, and that needs the preload library.
 ./ckptctl drill --softgpu --kills 1 --fault hang
 
-./ckptctl bench --softgpu --quick --only launch --only read --json >bench
-[ "$(grep -c '"state": "measured"' bench)" = 4 ] || fail "its benchmarks did not run"
+./ckptctl bench --softgpu --quick --only launch --only read --json >figures
+[ "$(grep -c '"state": "measured"' figures)" = 4 ] || fail "its benchmarks did not run"
 
 find "$moved" -name libconcordia-preload.so -delete
 ! ./ckptctl run -- true 2>errors || fail "it ran without its preload library"

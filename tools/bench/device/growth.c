@@ -1,4 +1,6 @@
 /* Whether a commit's cost follows what changed, or the region's size. */
+#include <unistd.h>
+
 #include "base/util.h"
 #include "tools/bench/device/benchmarks.h"
 #include "tools/bench/device/kv.h"
@@ -16,17 +18,35 @@ static double time_commits(struct kv *kv, enum concordia_tracker tracker)
     return us;
 }
 
+/* Only this tracker starts without logging the whole region, so that both stores can be open. */
+static void alternate_declared(struct kv *base, struct kv *grown, struct samples *baseline,
+                               struct samples *cost)
+{
+    kv_start(base, "auto", CONCORDIA_TRACK_DECLARED);
+    unlink(store_path());
+    kv_start(grown, "auto", CONCORDIA_TRACK_DECLARED);
+    for (struct rounds rounds = rounds_within(5, 400, 4); rounds_go_on(&rounds);) {
+        samples_add(baseline, kv_time_commit(base));
+        samples_add(cost, kv_time_commit(grown));
+    }
+    kv_time_commits(grown); /* for its checks */
+    kv_close(base);
+    kv_close(grown);
+}
+
 static void measure(struct kv *base, const struct tracker *tracker, unsigned growth)
 {
     struct kv grown = kv_of_tokens(growth * TOKENS);
     uint64_t copies = tracker->id == CONCORDIA_TRACK_SHADOW ? 2 : 1;
-    if (!has_device_room(kv_capacity(&grown, tracker->id), copies * grown.bytes, 0))
+    bool is_declared = tracker->id == CONCORDIA_TRACK_DECLARED;
+    if (!has_device_room(kv_capacity(&grown, tracker->id) * (is_declared ? 2 : 1),
+                         copies * grown.bytes, 0))
         return;
     kv_allocate(&grown);
-    /* Only the declared tracker starts without logging the whole region. */
-    struct rounds rounds = rounds_within(tracker->id == CONCORDIA_TRACK_DECLARED ? 5 : 1, 21, 4);
     struct samples cost = {0}, baseline = {0};
-    while (rounds_go_on(&rounds)) {
+    if (is_declared)
+        alternate_declared(base, &grown, &baseline, &cost);
+    for (struct rounds rounds = rounds_within(1, 21, 4); !is_declared && rounds_go_on(&rounds);) {
         samples_add(&baseline, time_commits(base, tracker->id));
         samples_add(&cost, time_commits(&grown, tracker->id));
     }

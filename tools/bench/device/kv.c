@@ -169,18 +169,22 @@ static void check_last_token(const struct kv *kv)
         give_up("the bytes in the log are not those on the device");
 }
 
+double kv_time_commit(struct kv *kv)
+{
+    kv_write(kv);
+    CU(cuStreamSynchronize(gpu.stream));
+    uint64_t start = clock_now();
+    kv_commit(kv);
+    kv_wait(kv);
+    return us_since(start);
+}
+
 double kv_time_commits(struct kv *kv)
 {
     uint64_t logged = kv_counter(kv, "payload_bytes"), traced = kv_counter(kv, "traced_epochs");
     struct samples times = {0};
-    for (struct rounds rounds = rounds_within(3, 100, 0.2); rounds_go_on(&rounds);) {
-        kv_write(kv);
-        CU(cuStreamSynchronize(gpu.stream));
-        uint64_t start = clock_now();
-        kv_commit(kv);
-        kv_wait(kv);
-        samples_add(&times, us_since(start));
-    }
+    for (struct rounds rounds = rounds_within(3, 100, 0.2); rounds_go_on(&rounds);)
+        samples_add(&times, kv_time_commit(kv));
     logged = kv_counter(kv, "payload_bytes") - logged;
     traced = kv_counter(kv, "traced_epochs") - traced;
     if (logged != times.count * kv->token_bytes)

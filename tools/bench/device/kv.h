@@ -70,6 +70,9 @@ void kv_wait(struct kv *kv);
  */
 double kv_time_commits(struct kv *kv);
 
+/* One of those, unchecked. */
+double kv_time_commit(struct kv *kv);
+
 uint64_t kv_counter(const struct kv *kv, const char *name);
 
 #endif

@@ -30,8 +30,8 @@ static double define_ms;
 static void *define_next(void *new_slot)
 {
     char source[1024];
-    snprintf(source, sizeof source, "// %u\n#define VERSION %u\n%s", ++definitions, ++newest_version,
-             embedded_stamp_cu);
+    snprintf(source, sizeof source, "// %u\n#define VERSION %u\n%s", ++definitions,
+             ++newest_version, embedded_stamp_cu);
     uint64_t start = clock_now();
     must_succeed(concordia_operator_define(executor, "stamp", source, new_slot));
     define_ms = ms_since(start);
@@ -92,7 +92,7 @@ static void start_executor(void)
     run_task();
 }
 
-/* softgpu runs `cc` for each new image, which no driver does, so the same images come beforehand. */
+/* softgpu runs `cc` for each new image, which no driver does, so these images come beforehand. */
 static void fill_cache_of_softgpu(void)
 {
     start_executor();
