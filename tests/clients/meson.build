@@ -8,5 +8,6 @@ foreach name, which : {'tinygrad drill': 'tinygrad', 'tinygrad changes': 'change
                        'cuda-bindings drill': 'bindings'}
   test(name, find_program('replay.sh'), args: [which, ckptctl_exe, cuda_root],
     workdir: meson.project_source_root(), depends: [preload_lib, concordia_lib, softgpu_lib],
-    env: test_env, suite: ['clients', 'client-drills'], timeout: 1200)
+    env: test_env, suite: ['clients', 'client-drills'] + (which == 'tinygrad' ? ['slow'] : []),
+    timeout: 1200)
 endforeach

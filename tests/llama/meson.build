@@ -3,7 +3,7 @@ foreach name : ['declarations', 'deployment', 'failures', 'identity', 'real_mode
                 'startup', 'vllm_flag', 'windows']
   test('llama-server ' + name, pytest,
     args: [meson.project_build_root(), 'tests/llama/test_@0@.py'.format(name)],
-    kwargs: llama_settings, suite: 'llama', timeout: 900)
+    kwargs: llama_settings, suite: name == 'real_model' ? ['llama', 'slow'] : 'llama', timeout: 900)
 endforeach
 
 # For bench.sh.
