@@ -22,6 +22,7 @@ static void start(struct bench *b, const struct config *config, const char *fold
 {
     scheduler_create(&b->scheduler, config, prompts, requests, tokens);
     b->share = (struct share){.ranks = 1, .layers = b->scheduler.config->layers};
+    b->gpu = (struct gpu){0};
     gpu_open(&b->gpu, 0);
     model_create(&b->model, &b->gpu, &b->share, folder, &b->scheduler);
 }

@@ -5,6 +5,7 @@
 
 #define MOST_MISSES 10
 #define MOST_STEPS_TO_LINGER 4
+#define READY_BEFORE_THE_REST 8
 
 const char *const kind_names[KIND_COUNT] = {"kill", "kill-commit", "kill-restore", "device-error",
                                             "hang", "lose-store",  "stop"};
@@ -70,6 +71,10 @@ static enum standby_plan choose_standby(struct planner *planner, struct position
         return STANDBY_NONE;
     if (planner->evenly || position.must_leave_epoch || plan->kind == KIND_STOP)
         return STANDBY_READY;
+    /* By now, what chance has not brought is owed. */
+    for (unsigned way = STANDBY_READY; way < STANDBY_PLAN_COUNT; way++)
+        if (planner->standbys[STANDBY_READY] >= READY_BEFORE_THE_REST && !planner->standbys[way])
+            return (enum standby_plan)way;
     return (enum standby_plan)pick_weighted(planner, weights, STANDBY_PLAN_COUNT);
 }
 
@@ -137,6 +142,7 @@ bool planner_learn(struct planner *planner, const struct plan *plan, bool fired)
         planner->pieces = fired ? max_u64(planner->pieces, 2 * plan->at) : plan->at / 2;
     if (fired && !plan->preparatory)
         planner->owed &= ~KIND_BIT(plan->kind);
+    planner->standbys[plan->standby] += fired;
     planner->misses[plan->kind] = fired ? 0 : planner->misses[plan->kind] + 1;
     return planner->misses[plan->kind] < MOST_MISSES;
 }

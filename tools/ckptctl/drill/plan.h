@@ -63,10 +63,11 @@ struct planner {
     unsigned ranks;
     unsigned kinds, owed; /* KIND_BITs: those allowed, and those of them not yet delivered */
     bool has_standby;
-    bool evenly;                    /* at equal distances, and only in steps */
-    uint64_t phase_ns[PHASE_COUNT]; /* how long each took when last seen */
-    uint64_t pieces;                /* a guess at how many a restore has */
-    unsigned misses[KIND_COUNT];    /* since the kind last fired */
+    bool evenly;                           /* at equal distances, and only in steps */
+    uint64_t phase_ns[PHASE_COUNT];        /* how long each took when last seen */
+    uint64_t pieces;                       /* a guess at how many a restore has */
+    unsigned misses[KIND_COUNT];           /* since the kind last fired */
+    unsigned standbys[STANDBY_PLAN_COUNT]; /* faults delivered with each */
 };
 
 /* Where a round stands. */
