@@ -85,13 +85,24 @@ static void choose_shown(void)
             shown = known[i].member;
 }
 
+/* The watchdog calls this at any time, so the program's dlclose must not take it away. */
+static nccl_type_CommGetAsyncError *keep_error_getter(const void *code)
+{
+    static void *_Atomic kept;
+    void *function = object_function(code, "ncclCommGetAsyncError");
+    if (!function || (function != kept && !object_keep(function)))
+        return NULL;
+    kept = function;
+    return function;
+}
+
 void communicator_add(ncclComm_t handle, struct membership member, bool is_ready, const void *code)
 {
     if (is_ready && member.size == 0)
         ask_for_rank(handle, code, &member);
     struct communicator added = {.handle = handle,
                                  .member = member,
-                                 .get_error = object_function(code, "ncclCommGetAsyncError"),
+                                 .get_error = keep_error_getter(code),
                                  .describe_error = object_function(code, "ncclGetErrorString"),
                                  .is_nonblocking = !is_ready,
                                  .is_in_progress = !is_ready};

@@ -19,7 +19,7 @@ struct communicator {
     struct operation latest;
     uint64_t splits;
 
-    /* Those of its own library, or NULL. */
+    /* Those of its own library, which stays loaded; or NULL. */
     nccl_type_CommGetAsyncError *get_error;
     nccl_type_GetErrorString *describe_error;
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "tests/nccl/mocks/nccl.h"
+#include "tests/nccl/ticks.h"
 #include "tests/trace/harness.h"
 
 #pragma weak ncclAllReduce
@@ -112,6 +113,23 @@ START_TEST(a_private_plug_in_is_wrapped_however_and_whenever_it_is_bound)
 }
 END_TEST
 
+START_TEST(a_plug_in_can_be_unloaded_with_a_communicator_that_the_watchdog_will_ask)
+{
+    take_over_the_clock();
+    gpu_start();
+    void *plugin = load("plugin-now", RTLD_NOW | RTLD_LOCAL);
+    ck_assert(call(plugin, "plugin_broadcast"));
+    ck_assert_int_eq(dlclose(plugin), 0);
+    let_pass(2 * TICK_MS);
+    char *left = mappings_of("plugin-now");
+    ck_assert_str_eq(left, "");
+    free(left);
+    ck_assert(call(load("plugin-now", RTLD_NOW | RTLD_LOCAL), "plugin_broadcast"));
+    expect_started(2);
+    expect_said(NULL, 0);
+}
+END_TEST
+
 START_TEST(two_definitions_are_left_to_the_loader_and_named_once)
 {
     gpu_start();
@@ -187,6 +205,7 @@ Suite *test_suite(void)
         tests, functions_from_dlsym_are_wrapped_though_taken_before_the_driver_starts, 0, 2);
     tcase_add_loop_test(tests, a_private_plug_in_is_wrapped_however_and_whenever_it_is_bound, 0,
                         2 * COUNT_OF(plugins));
+    tcase_add_test(tests, a_plug_in_can_be_unloaded_with_a_communicator_that_the_watchdog_will_ask);
     tcase_add_test(tests, two_definitions_are_left_to_the_loader_and_named_once);
     tcase_add_test(tests, a_forked_child_is_not_wrapped);
     tcase_add_loop_test(
