@@ -1,14 +1,24 @@
 #include "interpose/loader/attachment.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "interpose/loader/strangers.h"
 #include "interpose/table/contract.h"
 
+static struct interpose_preload *_Atomic attached;
 static atomic_bool program_has_runtime;
+
+static void leave_loader_alone_in_child(void)
+{
+    attached->before_unload = NULL;
+    attached->after_load = NULL;
+}
 
 void attachment_record(struct interpose_preload *preload)
 {
+    if (!atomic_exchange(&attached, preload))
+        pthread_atfork(NULL, NULL, leave_loader_alone_in_child);
     program_has_runtime = preload->program_has_runtime;
     strangers_watch(preload);
 }

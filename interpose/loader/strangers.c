@@ -1,6 +1,5 @@
 #include "interpose/loader/strangers.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,15 +35,9 @@ static void scan_imports(void)
     objects_when_listed(&loads_scanned, look_for_strangers);
 }
 
-static void stop_in_child(void)
-{
-    watched->before_unload = NULL;
-}
-
 void strangers_watch(struct interpose_preload *preload)
 {
-    if (!atomic_exchange(&watched, preload))
-        pthread_atfork(NULL, NULL, stop_in_child);
+    watched = preload;
     preload->before_unload = scan_imports;
 }
 

@@ -1,7 +1,6 @@
 #include "interpose/nccl/rebinding.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -74,15 +73,9 @@ static void catch_up(void)
     errno = saved_errno;
 }
 
-static void stop_in_child(void)
-{
-    shared->after_load = NULL;
-}
-
 void rebinding_start(struct interpose_preload *preload)
 {
-    if (!atomic_exchange(&shared, preload))
-        pthread_atfork(NULL, NULL, stop_in_child);
+    shared = preload;
     preload->after_load = catch_up;
     catch_up();
 }
