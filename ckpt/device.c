@@ -132,23 +132,27 @@ int device_check_memory(struct device *device, const uint64_t *addresses, size_t
     return status;
 }
 
+static void add_landings(struct device *device, const struct grant *grant)
+{
+    const unsigned char *first = device->windows[0].host;
+    uint64_t bytes = device->builder.head.payload_bytes;
+    for (uint64_t done = 0, piece; done < bytes; done += piece) {
+        unsigned char *host = store_payload(device->store, grant, done, &piece);
+        piece = min_u64(piece, bytes - done);
+        plan_add_landing(&device->builder, host, piece, (uint64_t)(host - first) % WINDOW_BYTES);
+    }
+}
+
 static int aim_at_log(struct device *device, const struct grant *grant)
 {
     const struct superblock *superblock = &device->store->superblock;
     uint64_t *addresses;
-    uint64_t left = device->builder.head.payload_bytes, skew = grant->skew;
     int status = plan_add_segments(&device->builder, grant->segment_count, &addresses);
     for (uint32_t i = 0; i < grant->segment_count && !status; i++) {
         uint64_t offset = (uint64_t)grant->segments[i] << superblock->segment_shift;
-        const struct pinned *window = &device->windows[offset / WINDOW_BYTES];
-        uint64_t within = offset % WINDOW_BYTES;
-        addresses[i] = window->device + within;
-
-        uint64_t piece = min_u64(left, segment_bytes(superblock) - skew);
-        plan_add_landing(&device->builder, (char *)window->host + within + skew, piece, within > 0);
-        left -= piece;
-        skew = 0;
+        addresses[i] = device->windows[offset / WINDOW_BYTES].device + offset % WINDOW_BYTES;
     }
+    add_landings(device, grant);
     device->builder.head.segment_shift = superblock->segment_shift;
     device->builder.head.skew = grant->skew;
     return status;
