@@ -29,7 +29,8 @@ static void alternate_declared(struct kv *base, struct kv *grown, struct samples
         samples_add(baseline, kv_time_commit(base));
         samples_add(cost, kv_time_commit(grown));
     }
-    kv_time_commits(grown); /* for its checks */
+    kv_time_commits(base); /* for their checks */
+    kv_time_commits(grown);
     kv_close(base);
     kv_close(grown);
 }
