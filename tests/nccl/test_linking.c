@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -130,6 +131,23 @@ START_TEST(a_plug_in_can_be_unloaded_with_a_communicator_that_the_watchdog_will_
 }
 END_TEST
 
+START_TEST(an_import_outlives_the_handle_with_which_the_program_looked_for_nccl)
+{
+    gpu_start();
+    void *plugin = load("plugin-unlinked", RTLD_LAZY);
+    void *nccl = load("mock-nccl", RTLD_NOW | RTLD_LOCAL);
+    Dl_info place;
+    ck_assert(dladdr(dlsym(nccl, "ncclCommCount"), &place));
+    ck_assert_int_eq(dlclose(nccl), 0);
+    /* If it has gone, it must come back at another address. */
+    (void)!mmap(place.dli_fbase, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+                -1, 0);
+    load("mock-nccl", RTLD_NOW | RTLD_GLOBAL);
+    ck_assert(call(plugin, "plugin_broadcast"));
+    expect_started(1);
+}
+END_TEST
+
 START_TEST(two_definitions_are_left_to_the_loader_and_named_once)
 {
     gpu_start();
@@ -206,6 +224,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_private_plug_in_is_wrapped_however_and_whenever_it_is_bound, 0,
                         2 * COUNT_OF(plugins));
     tcase_add_test(tests, a_plug_in_can_be_unloaded_with_a_communicator_that_the_watchdog_will_ask);
+    tcase_add_test(tests, an_import_outlives_the_handle_with_which_the_program_looked_for_nccl);
     tcase_add_test(tests, two_definitions_are_left_to_the_loader_and_named_once);
     tcase_add_test(tests, a_forked_child_is_not_wrapped);
     tcase_add_loop_test(

@@ -17,3 +17,5 @@ foreach name, flags : {
   nccl_mocks += shared_library('plugin-' + name, 'plugin.c', link_with: mock_nccl,
     c_args: flags[0], link_args: flags[1], kwargs: nccl_mock_options)
 endforeach
+nccl_mocks += shared_module('plugin-unlinked', 'unlinked.c', link_args: '-Wl,-z,lazy',
+  kwargs: nccl_mock_options)
