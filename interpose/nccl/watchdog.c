@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -32,7 +33,7 @@ static struct {
     uint64_t timeout_ns, drain_ns;
 } policy;
 
-static atomic_bool must_not_ask;
+static atomic_bool must_not_ask, is_exiting;
 
 /* One look at everything, with the communicators' lock. */
 struct round {
@@ -90,7 +91,7 @@ static bool may_ask(const struct communicator *communicator)
 static void check_for_error(struct round *round, struct communicator *communicator)
 {
     /* An idle communicator's error hurts nobody: its peer may simply have finished first. */
-    if (round->is_paused ||
+    if (round->is_paused || is_exiting ||
         !(communicator->oldest.number || communicator->was_used || communicator->is_in_a_graph))
         return;
     ncclResult_t error = NCCL_OK;
@@ -170,6 +171,12 @@ static bool await_collectives(void)
     return marks_await(clock_now() + policy.drain_ns);
 }
 
+/* Peers leave too, and NCCL's own exit handlers are still to come. */
+static void note_exit(void)
+{
+    is_exiting = true;
+}
+
 /* Not the hooks' settings: a program may set these as it does NCCL's own, once CUDA has started. */
 static void start(void)
 {
@@ -180,6 +187,7 @@ static void start(void)
     policy.timeout_ns = policy.is_chosen ? settings.nccl_ms * NS_PER_MS : DEFAULT_TIMEOUT_NS;
     policy.drain_ns = settings.group_ms * NS_PER_MS;
     parking_guard_drains(await_collectives);
+    atexit(note_exit);
     pthread_t thread;
     if (thread_start(&thread, "concordia-nccl", watch, NULL) == CONCORDIA_OK)
         pthread_detach(thread);

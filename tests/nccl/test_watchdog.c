@@ -375,6 +375,26 @@ START_TEST(but_not_for_ever)
 }
 END_TEST
 
+static void take_long_to_leave(void)
+{
+    survive(MINUTE_MS);
+    _exit(0);
+}
+
+static void leave_with_an_error(void)
+{
+    atexit(take_long_to_leave);
+    meet_an_error();
+    exit(0);
+}
+
+START_TEST(an_error_does_not_turn_an_exit_into_a_failure)
+{
+    start_ranks(leave_with_an_error, join_and_idle);
+    expect_spared();
+}
+END_TEST
+
 static void reduce_once_and_die(void)
 {
     join_without_time();
@@ -442,6 +462,7 @@ Suite *test_suite(void)
     tcase_add_test(errors, an_error_that_the_program_ignores_ends_it_within_a_second_or_so);
     tcase_add_test(errors, a_program_that_looks_for_errors_has_time_to_handle_them);
     tcase_add_test(errors, but_not_for_ever);
+    tcase_add_test(errors, an_error_does_not_turn_an_exit_into_a_failure);
     tcase_add_loop_test(errors, a_lost_peer_ends_a_rank_only_when_it_is_needed, 0, 2);
     return suite;
 }
