@@ -171,6 +171,7 @@ int meeting_convene(struct meeting *meeting, uint64_t *history)
 {
     struct post *own = &meeting->postbox->post;
     for (uint64_t start = clock_now(), roll_call = start;; clock_back_off(start)) {
+        bool is_late = clock_now() > meeting->deadline;
         uint64_t echo = read_posts(meeting);
         if (echo != own->ballot.echo) {
             own->ballot = (struct ballot){.echo = echo};
@@ -187,7 +188,7 @@ int meeting_convene(struct meeting *meeting, uint64_t *history)
             look_for_absentees(meeting);
             roll_call = clock_now() + ROLL_CALL_NS;
         }
-        if (clock_now() > meeting->deadline)
+        if (is_late)
             return give_up(meeting, history);
     }
 }
@@ -200,13 +201,17 @@ int meeting_gather(struct meeting *meeting, const struct vote *mine, struct vote
     int status = postbox_publish(meeting->postbox);
     if (status)
         return status;
+    /* Posts are read one by one, so one may be older than the news in the next: read again. */
+    bool has_newcomer = false;
     for (uint64_t start = clock_now();; clock_back_off(start)) {
+        bool is_late = clock_now() - start > meeting->timeout_ms * NS_PER_MS;
         uint64_t echo = read_posts(meeting);
         if (!any(meeting, is_silent))
             break;
-        if (echo != own->echo)
+        if (has_newcomer)
             return fail(CONCORDIA_BUSY, "a rank has been replaced");
-        if (clock_now() - start > meeting->timeout_ms * NS_PER_MS)
+        has_newcomer = echo != own->echo;
+        if (is_late && !has_newcomer)
             return fail_left(meeting);
     }
     for (uint32_t rank = 0; rank < meeting->ranks.size; rank++)

@@ -2,10 +2,12 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/ranks.h"
+#include "recovery/group/post.h"
 #include "tests/group/party.h"
 
 #define SHORT_MS 300
@@ -143,11 +145,23 @@ START_TEST(one_ranks_failure_is_everybodys_and_loses_nothing)
 }
 END_TEST
 
-/* Each goes at its own pace, so a fast one begins its next opening while a slow one ends the last.
- */
+static _Thread_local uint64_t nap_seed; /* 0: this thread does not nap */
+
+/* Stands in for libc's, so that what a rank has read of one post can be old by the next. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+ssize_t pread(int fd, void *buffer, size_t bytes, off_t offset)
+{
+    ssize_t result = syscall(SYS_pread64, fd, buffer, bytes, offset);
+    if (nap_seed && bytes == sizeof(struct post) && test_random(&nap_seed) % 8 == 0)
+        clock_sleep(5 * NS_PER_MS);
+    return result;
+}
+
+/* Each goes at its own pace: a fast one begins its next opening while a slow one ends the last. */
 static void *open_often(void *argument)
 {
     struct member *member = argument;
+    nap_seed = member->rank + 1;
     for (uint64_t step = 3; step < 60; step++) {
         member_open(member);
         member_expect_state(member, step, 0);
