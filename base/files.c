@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +53,19 @@ int private_file_check(int fd, const char *path)
     if (!S_ISREG(info.st_mode))
         return fail(CONCORDIA_INVALID, "%s is not a regular file", path);
     return check_owner(&info, path);
+}
+
+int path_anchor(const char *path, char **anchored)
+{
+    char folder[PATH_MAX];
+    /* A process may be in a folder to which it has no right to find its way from the root. */
+    bool is_relative = path[0] && path[0] != '/';
+    bool is_joined = is_relative && getcwd(folder, sizeof folder) && access(folder, X_OK) == 0;
+    if (asprintf(anchored, "%s%s%s", is_joined ? folder : "", is_joined && folder[1] ? "/" : "",
+                 path) >= 0)
+        return CONCORDIA_OK;
+    *anchored = NULL;
+    return fail_memory();
 }
 
 const char *folder_of(const char *path, char buffer[static PATH_MAX])

@@ -11,6 +11,9 @@ int private_folder_make(const char *path);
 /* Checks that `fd` is a regular file of this user that nobody else can write. */
 int private_file_check(int fd, const char *path);
 
+/* A copy that names the same file after a chdir, wherever one can. The caller frees it. */
+int path_anchor(const char *path, char **anchored);
+
 const char *folder_of(const char *path, char buffer[static PATH_MAX]);
 
 /* Reads an open file whole, adding a NUL that `length` leaves out. The caller frees `bytes`. */

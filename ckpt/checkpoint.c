@@ -1,5 +1,6 @@
 #include "ckpt/checkpoint.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "store/inspect.h"
 
@@ -25,10 +26,8 @@ int checkpoint_locate(struct checkpoint *checkpoint, const struct concordia_opti
                         named && settings->overwrite && strcmp(settings->overwrite, named) == 0},
         .is_programs = options->path,
         .is_default = !named};
-    if (named)
-        status = (location->path = strdup(named)) ? CONCORDIA_OK : fail_memory();
-    else
-        status = store_default_path(NULL, &location->path);
+    status =
+        named ? path_anchor(named, &location->path) : store_default_path(NULL, &location->path);
     location->request.path = location->path;
     return status;
 }

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/error.h"
+#include "base/files.h"
 
 atomic_bool automatic_is_on;
 
@@ -15,8 +15,10 @@ static char complaint[ERROR_MESSAGE_MAX];
 static void read_settings(void)
 {
     status = settings_read(&settings);
-    if (!status && settings.store && !(settings.store = strdup(settings.store)))
-        status = fail_memory();
+    char *store = NULL;
+    if (!status && settings.store)
+        status = path_anchor(settings.store, &store);
+    settings.store = store;
     if (!status)
         return;
     snprintf(complaint, sizeof complaint, "%s", error_message());

@@ -54,7 +54,7 @@ void member_open(struct member *member)
                                     .gather = party->way == BY_GATHER ? gather : NULL,
                                     .context = member};
     struct concordia_options options = {.struct_size = sizeof options,
-                                        .path = folder,
+                                        .path = party->by_last_name ? basename(folder) : folder,
                                         .identity = member->identity ? member->identity : IDENTITY,
                                         .capacity = party->capacity ? party->capacity : 8 * MIB,
                                         .flags = member->flags,

@@ -35,7 +35,8 @@ struct party {
     uint32_t size;
     uint64_t timeout_ms, capacity;
     bool on_disk;
-    uint64_t salt; /* of the states that it commits from now on */
+    bool by_last_name; /* its folder is named as from the current one */
+    uint64_t salt;     /* of the states that it commits from now on */
     struct member members[PARTY_MAX];
 
     pthread_barrier_t barrier;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "store/store.h"
 #include "tests/group/party.h"
 
@@ -153,6 +154,20 @@ START_TEST(through_a_folder_it_follows_unasked)
 }
 END_TEST
 
+START_TEST(a_relative_folder_is_found_again_from_another)
+{
+    char parent[PATH_MAX];
+    ck_assert_int_eq(chdir(folder_of(scratch_path("a"), parent)), 0);
+    party = (struct party){.way = BY_FOLDER, .size = 2, .by_last_name = true};
+    party_expect_resume(&party, 0, 0);
+    ck_assert_int_eq(chdir("/"), 0);
+    party_steps(&party, 1, 3);
+    party_find_cut(&party);
+    ck_assert_uint_eq(ranks[0].point.step, 3);
+    party_close(&party);
+}
+END_TEST
+
 START_TEST(the_cut_does_not_move_to_a_step_that_one_rank_lost)
 {
     static char too_much[9 * MIB];
@@ -263,6 +278,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_rank_keeps_what_the_slowest_needs_even_when_full, 0, WAY_COUNT);
     tcase_add_loop_test(tests, the_floor_follows_so_that_a_small_store_lasts, 0, WAY_COUNT);
     tcase_add_test(tests, through_a_folder_it_follows_unasked);
+    tcase_add_test(tests, a_relative_folder_is_found_again_from_another);
     tcase_add_loop_test(tests, the_cut_does_not_move_to_a_step_that_one_rank_lost, 0, WAY_COUNT);
     tcase_add_loop_test(tests, neither_keeping_nor_compacting_lets_the_cut_go, 0, WAY_COUNT);
     tcase_add_loop_test(tests, a_rank_that_was_refused_carries_on_once_the_slowest_has_caught_up, 0,

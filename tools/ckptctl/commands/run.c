@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/settings.h"
 #include "base/util.h"
 #include "store/inspect.h"
@@ -22,18 +23,6 @@ static struct {
     bool softgpu;
     struct restart_policy policy;
 } options = {.policy.restarts = 3};
-
-/* The program may change its folder before it opens the store. */
-static int make_absolute(const char *path, char **absolute)
-{
-    char folder[PATH_MAX] = "";
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
-        return fail_errno("cannot tell the current folder");
-    if (asprintf(absolute, "%s%s%s", folder, *folder ? "/" : "", path) >= 0)
-        return CONCORDIA_OK;
-    *absolute = NULL;
-    return fail_memory();
-}
 
 static int check_options(char *const argv[])
 {
@@ -65,7 +54,8 @@ static int prepare(struct run *run, bool *has_default_store)
         return status;
     const char *named = options.store ? options.store : settings.store;
     *has_default_store = !named;
-    status = named ? make_absolute(named, &run->store) : store_default_path(run->argv, &run->store);
+    /* The program may change its folder before it opens the store. */
+    status = named ? path_anchor(named, &run->store) : store_default_path(run->argv, &run->store);
     if (!status)
         status = environment_set("CONCORDIA_STORE", run->store);
     if (!status)
