@@ -26,6 +26,9 @@
 /* For how long a collective may hold up the program, unless commits are to be had at any cost. */
 #define SEEK_NS (250 * NS_PER_MS)
 
+/* For another thread's commit. A signal's handler may also call exit in the midst of its own. */
+#define EXIT_PATIENCE_NS (10 * NS_PER_S)
+
 static int owner_process;
 
 /* Taken after the turnstile, and before the pause listener's. */
@@ -50,9 +53,12 @@ static bool was_last_written_by_us(const char *path)
 static void end_cleanly(int exit_status, void *unused)
 {
     (void)unused;
-    if (exit_status != 0 || process_id() != owner_process || pthread_mutex_trylock(&lock) != 0)
+    if (exit_status != 0 || process_id() != owner_process)
         return;
     automatic_is_on = false;
+    struct timespec deadline = clock_timespec(clock_wall() + EXIT_PATIENCE_NS);
+    if (pthread_mutex_timedlock(&lock, &deadline) != 0)
+        return;
     for (const struct slot *slot = slots.at; slot && slot < slots.at + slots.count; slot++) {
         if (!slot->is_ours || !was_last_written_by_us(slot->path))
             continue;

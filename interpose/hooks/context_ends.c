@@ -15,6 +15,7 @@ static void prepare_for_end(struct context *context)
         return;
     replay_leave_context(context);
     automatic_leave_context(context);
+    bindings_keep_out(context, true);
 }
 
 void context_will_end(CUcontext handle)
@@ -42,6 +43,20 @@ void context_will_be_released(CUdevice device)
 void context_will_be_reset(CUdevice device)
 {
     prepare_for_end(context_primary_of(device));
+}
+
+/* A green context retains its primary one, and may be the last to. */
+static bool may_end_with_a_green(const struct context *context)
+{
+    return context->is_primary && context->retains == 0;
+}
+
+void context_green_will_end(const void *green)
+{
+    context_will_end(context_of_green(green));
+    for (struct context *context = NULL; (context = context_next(context));)
+        if (may_end_with_a_green(context))
+            prepare_for_end(context);
 }
 
 static void forget(struct context *context)
@@ -75,11 +90,22 @@ void context_primary_may_have_ended(CUdevice device)
     unsigned flags;
     int active = 0;
     cu.DevicePrimaryCtxGetState(device, &flags, &active);
+    struct context *primary = context_primary_of(device);
     if (!active)
-        forget(context_primary_of(device));
+        forget(primary);
+    else if (primary)
+        bindings_keep_out(primary, false);
 }
 
 void context_was_reset(CUdevice device)
 {
     forget(context_primary_of(device));
+}
+
+void context_green_ended(const void *green)
+{
+    context_ended(context_of_green(green));
+    for (const struct context *context = NULL; (context = context_next(context));)
+        if (may_end_with_a_green(context))
+            context_primary_may_have_ended(context->device);
 }

@@ -21,6 +21,9 @@ struct bindings {
     CUdeviceptr device_words;
     _Atomic bool holdable; /* the stream and values.hold are ready */
 
+    pthread_mutex_t visiting; /* held by a pause while it is in the context */
+    bool is_ending;
+
     /* Ours and never freed, so that a release cannot race with the end of the context. */
     struct shared_hold_words {
         _Atomic uint32_t released, held;
@@ -38,6 +41,7 @@ static struct bindings *bindings_of(struct context *context)
     if (!fresh)
         return NULL;
     pthread_mutex_init(&fresh->lock, NULL);
+    pthread_mutex_init(&fresh->visiting, NULL);
     if (atomic_compare_exchange_strong(&context->bindings, &known, fresh))
         return fresh;
     free(fresh);
@@ -170,18 +174,37 @@ void bindings_forget_context(const struct context *context)
     pthread_mutex_unlock(&bindings->lock);
 }
 
+void bindings_keep_out(const struct context *context, bool is_ending)
+{
+    struct bindings *bindings = context->bindings;
+    if (!bindings)
+        return;
+    pthread_mutex_lock(&bindings->visiting);
+    bindings->is_ending = is_ending;
+    pthread_mutex_unlock(&bindings->visiting);
+}
+
+static void tell_kernels(const struct context *context, const struct bindings *bindings,
+                         uint32_t number)
+{
+    struct context_visit visit;
+    if (!bindings->holdable || bindings->is_ending || driver_enter(context->handle, &visit))
+        return;
+    cu.StreamWriteValue32(bindings->stream, bindings->values.hold + offsetof(struct hold, number),
+                          number, CU_STREAM_WRITE_VALUE_DEFAULT);
+    cu.StreamQuery(bindings->stream); /* what makes the driver promise to send it */
+    driver_leave(&visit);
+}
+
 void bindings_hold(uint32_t number)
 {
     for (const struct context *context = NULL; (context = context_next(context));) {
-        const struct bindings *bindings = context->bindings;
-        struct context_visit visit;
-        if (!bindings || !bindings->holdable || driver_enter(context->handle, &visit))
+        struct bindings *bindings = context->bindings;
+        if (!bindings)
             continue;
-        cu.StreamWriteValue32(bindings->stream,
-                              bindings->values.hold + offsetof(struct hold, number), number,
-                              CU_STREAM_WRITE_VALUE_DEFAULT);
-        cu.StreamQuery(bindings->stream); /* what makes the driver promise to send it */
-        driver_leave(&visit);
+        pthread_mutex_lock(&bindings->visiting);
+        tell_kernels(context, bindings, number);
+        pthread_mutex_unlock(&bindings->visiting);
     }
 }
 

@@ -17,6 +17,9 @@ void bindings_remove(struct context *context, CUdeviceptr hooks);
 /* The context's card table, which its modules mark from now on. It may wait for the device. */
 int bindings_cards(struct context *context, CUdeviceptr *cards);
 
+/* While a context is being destroyed, no other thread may use it: not even for a pause. */
+void bindings_keep_out(const struct context *context, bool is_ending);
+
 void bindings_forget_context(const struct context *context);
 
 /* Has kernels in every context wait at their next hold point, for pause `number`; 0 undoes it. */

@@ -108,6 +108,14 @@ void stream_created(CUstream handle)
     pthread_mutex_unlock(&lock);
 }
 
+void stream_created_in_green(CUstream handle, const void *green)
+{
+    stream_created(handle);
+    struct context *context = stream_context(handle);
+    if (context && !context->is_primary)
+        context->green = green;
+}
+
 __attribute__((noinline)) static void record_work(CUstream handle, struct context *context,
                                                   bool begins_capture)
 {

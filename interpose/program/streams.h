@@ -7,6 +7,7 @@
 /* ---- For the hooks ---- */
 
 void stream_created(CUstream stream);
+void stream_created_in_green(CUstream stream, const void *green);
 void stream_will_be_destroyed(CUstream stream);
 
 /* After the call. Cheap enough for every launch. `context` is the stream's, or NULL if unknown. */

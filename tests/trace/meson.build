@@ -44,3 +44,9 @@ test('commands',
   executable('test_commands', 'test_commands.c', '../ckptctl/harness.c',
     dependencies: [trace_deps, runtime_dep, jansson_dep]),
   env: trace_env, depends: [preload_lib, concordia_lib, ckptctl_exe], suite: 'trace', timeout: 900)
+
+green_lib = shared_library('green', 'green.c', dependencies: libcuda_dep)
+test('endings',
+  executable('test_endings', 'test_endings.c', link_with: green_lib,
+    dependencies: [trace_deps, runtime_dep]),
+  env: trace_env, depends: [preload_lib, concordia_lib, softgpu_lib], suite: 'trace', timeout: 900)

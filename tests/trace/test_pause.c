@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/driver.h"
 #include "tests/trace/harness.h"
 
 #define NEVER_MS UINT32_MAX
@@ -71,6 +72,23 @@ START_TEST(a_long_kernel_is_held_and_released_with_the_same_result)
     CU(cuCtxSynchronize());
     uint64_t rounds = words->rounds;
     ck_assert_uint_eq(words->sum, (uint32_t)(rounds * (rounds + 1) / 2));
+}
+END_TEST
+
+START_TEST(a_context_that_outlives_what_seemed_its_last_release_is_still_held)
+{
+    CUcontext unseen;
+    setenv("CONCORDIA_EVERY", "1", 1);
+    gpu_start();
+    OK(driver_load());
+    CU(cu.DevicePrimaryCtxRetain(&unseen, 0));
+    CU(cuDevicePrimaryCtxRelease(0));
+    zeros(4);
+    start_spinning("loop");
+    ck_assert_int_eq(ask(true, 0), PAUSE_HELD);
+    ck_assert_int_eq(ask(false, 0), PAUSE_RUNNING);
+    words->stop = 1;
+    CU(cuCtxSynchronize());
 }
 END_TEST
 
@@ -181,6 +199,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("pause");
     TCase *tests = test_case(suite, "pause");
     tcase_add_loop_test(tests, a_long_kernel_is_held_and_released_with_the_same_result, 0, 2);
+    tcase_add_test(tests, a_context_that_outlives_what_seemed_its_last_release_is_still_held);
     tcase_add_test(tests, a_queued_kernel_is_held_at_its_entry);
     tcase_add_test(tests, a_kernel_with_no_hooks_is_waited_for);
     tcase_add_test(tests, a_busy_program_stops_at_a_boundary_which_is_committed);
