@@ -58,6 +58,8 @@ static void supervise(struct run *run)
         }
     }
     watch_poll(&run->watch);
+    if (run->policy.standby && !run->stop_signal)
+        succession_refuse_replay(&run->succession, &run->life, &run->watch);
 }
 
 /* These signals are somebody's request, not a crash. */

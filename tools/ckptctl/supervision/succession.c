@@ -44,8 +44,8 @@ static bool is_due(struct succession *succession, const struct life *writer,
            (succession->pause_ns == 0 && watch->counters[COUNTER_SEALED] > 0);
 }
 
-static void refuse_replay(struct succession *succession, const struct life *writer,
-                          const struct watch *watch)
+void succession_refuse_replay(struct succession *succession, const struct life *writer,
+                              const struct watch *watch)
 {
     if (succession->is_refused || life_has_opened(writer) || !watch->is_automatic ||
         watch->counters[COUNTER_SEALED] == 0)
@@ -59,7 +59,7 @@ static void refuse_replay(struct succession *succession, const struct life *writ
 bool succession_tend(struct succession *succession, struct life *writer, const struct watch *watch)
 {
     struct life *standby = &succession->standby;
-    refuse_replay(succession, writer, watch);
+    succession_refuse_replay(succession, writer, watch);
     if (!succession_has_heir(succession) && is_due(succession, writer, watch) &&
         life_start_on(standby, succession->argv, NULL, true,
                       succession->writer_has_spare_gpus ? NULL : succession->spare_gpus) !=

@@ -23,6 +23,10 @@ struct succession {
 /* Starts a standby when one is due. True: the writer has to go, and the user has been told why. */
 bool succession_tend(struct succession *succession, struct life *writer, const struct watch *watch);
 
+/* Part of that: says once that a program which is logged automatically can have no standby. */
+void succession_refuse_replay(struct succession *succession, const struct life *writer,
+                              const struct watch *watch);
+
 bool succession_has_heir(struct succession *succession);
 
 /* In the place of a writer that has been ended: promotes the standby, or else starts the program.
