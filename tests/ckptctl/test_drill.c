@@ -24,6 +24,7 @@ START_TEST(the_example_engine_survives_every_kind_of_fault)
     if (!folder)
         return;
     ck_assert_int_eq(mkdir(folder, 0700), 0);
+    setenv("CONCORDIA_EXECUTOR", "resident", 1); /* `auto` may leave none to hang */
     json_t *report =
         passing(ckptctl("drill", "--softgpu", "--kills", "8", "--folder", folder, "--json"));
     ck_assert_int_eq(rmdir(folder), 0);

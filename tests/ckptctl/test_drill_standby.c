@@ -56,6 +56,7 @@ END_TEST
 
 START_TEST(the_example_engine_is_taken_over_after_every_kind_of_fault)
 {
+    setenv("CONCORDIA_EXECUTOR", "resident", 1); /* `auto` may leave none to hang */
     json_t *report =
         passing(ckptctl("drill", "--softgpu", "--standby", shapes[_i], "--kills=5", "--json"));
     for (const char *const *kind =

@@ -12,6 +12,9 @@
 #define WALKER BUILD_ROOT "/tests/group/walker"
 #define RUN CKPTCTL, "run", "--standby", "--store", scratch_path("store")
 
+/* So that a busy machine is not taken for a stopped process. */
+#define PATIENT "--heartbeat=60"
+
 /* Its messages go to a file that the test can follow. */
 #define LOGGED "sh", "-c", "exec \"$@\" 2>>\"$0\"", scratch_path("log")
 
@@ -83,7 +86,7 @@ END_TEST
 
 START_TEST(a_standby_that_dies_or_stops_is_replaced_and_the_writer_left_alone)
 {
-    pid_t run = command_start(WORDS(LOGGED, RUN, WALKER, scratch_path("stop")));
+    pid_t run = command_start(WORDS(LOGGED, RUN, "--heartbeat=2", WALKER, scratch_path("stop")));
     pid_t standby = await_standby(1);
     kill(standby, _i ? SIGSTOP : SIGKILL);
     await_standby(2);
@@ -96,7 +99,7 @@ END_TEST
 
 START_TEST(it_stays_out_when_the_run_is_stopped)
 {
-    pid_t run = command_start(WORDS(LOGGED, RUN, WALKER, scratch_path("stop")));
+    pid_t run = command_start(WORDS(LOGGED, RUN, PATIENT, WALKER, scratch_path("stop")));
     pid_t standby = await_standby(1);
     kill(run, SIGTERM);
     const struct result *result = command_finish(run);
@@ -180,7 +183,7 @@ END_TEST
 START_TEST(writer_and_standby_trade_gpus)
 {
     setenv("CUDA_VISIBLE_DEVICES", "0", 1);
-    pid_t run = command_start(WORDS(LOGGED, RUN, "--standby-gpus=2,3", "sh", "-c",
+    pid_t run = command_start(WORDS(LOGGED, RUN, PATIENT, "--standby-gpus=2,3", "sh", "-c",
                                     "echo on $CUDA_VISIBLE_DEVICES; exec \"$0\" \"$1\" >&2", WALKER,
                                     scratch_path("stop")));
     for (int number = 1; number <= 2; number++) {
@@ -195,8 +198,8 @@ END_TEST
 START_TEST(when_one_rank_is_replaced_all_are)
 {
     static const char launch[] = "export WORLD_SIZE=2; RANK=1 \"$@\" & RANK=0 \"$@\" && wait $!";
-    pid_t run =
-        command_start(WORDS(LOGGED, "sh", "-c", launch, "sh", RUN, WALKER, scratch_path("stop")));
+    pid_t run = command_start(
+        WORDS(LOGGED, "sh", "-c", launch, "sh", RUN, PATIENT, WALKER, scratch_path("stop")));
     await_standby(2);
     kill(look_at("store/rank-1").writer_pid, SIGKILL);
     await_standby(4);

@@ -9,4 +9,4 @@ export TEST_BUILD
 shift
 tools/fetch/llama.sh
 [ -e build/llama/SmolLM2-135M-Instruct.gguf ] || die "llama.cpp or the model could not be fetched"
-exec "$venv/bin/python" tests/llama/bench.py "$@"
+PYTHONPATH=tests/python/plugin exec "$venv/bin/python" tests/llama/bench.py "$@"

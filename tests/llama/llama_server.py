@@ -6,12 +6,13 @@ import os
 import random
 import re
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 import urllib.request
 from pathlib import Path
+
+from ports import free_port
 
 BUILD = Path(os.environ["TEST_BUILD"])
 CKPTCTL = BUILD / "tools/ckptctl/ckptctl"
@@ -24,12 +25,6 @@ MOST_LOST = 16
 # How tokens are batched cannot then tip a close choice. It is also this build's fastest.
 FLOAT32_CACHE = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
 BROKEN = OSError, http.client.HTTPException
-
-
-def free_port():
-    with socket.socket() as trial:
-        trial.bind(("127.0.0.1", 0))
-        return trial.getsockname()[1]
 
 
 def prompt(seed, length):

@@ -21,10 +21,10 @@ from llama_server import (
     assert_cold,
     assert_resumes,
     assert_same_odds,
-    free_port,
     prompt,
     wait_for,
 )
+from ports import free_port
 
 UNPROTECTED = "llama-server is unprotected: "
 

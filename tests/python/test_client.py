@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from concordia import InvalidError
 from concordia.client import ServerError, llama_completion, vllm_completion
+from ports import free_port
 from relay import Answer, Cut, Hang, Relay
 
 PROGRAMS = Path("build/llama/bin")
@@ -31,9 +32,7 @@ def server(tmp_path_factory):
     model = folder / "model.gguf"  # in 8 bits it runs four times as fast
     quantize = [PROGRAMS / "llama-quantize", MODEL, model, "Q8_0", "1"]
     subprocess.run(quantize, check=True, capture_output=True)
-    with socket.socket() as trial:
-        trial.bind(("127.0.0.1", 0))
-        port = trial.getsockname()[1]
+    port = free_port()
     options = f"--host 127.0.0.1 --port {port} -t 1 -np 1 -c {CONTEXT} --api-key {KEY} --special"
     command = [PROGRAMS / "llama-server", "-m", model, *options.split()]
     with (

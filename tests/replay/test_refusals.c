@@ -153,7 +153,7 @@ static void *read_behind_a_slow_kernel(void *state)
 {
     uint32_t word;
     CU(cuCtxSetCurrent(gpu.context));
-    for (int i = 0; i < 200; i++)
+    for (int i = 0; i < 1000; i++)
         run_kernel("dawdle", NULL, 0, 0, 1000);
     is_reading = true;
     CU(cuMemcpyDtoH(&word, (uintptr_t)state, 4));

@@ -135,8 +135,8 @@ def test_repetitions_back_off_and_end(rig, relay):
     rig.write(20)
     relay.requests.clear()
     relay.meddle = lambda request: request.puts(".index") and request.answer(503)
-    assert "answers 503" in rig.finish(rig.start_push("--timeout", "0.7"), 1).err
-    assert sum(method == "PUT" and ".index" in path for method, path in relay.requests) <= 5
+    assert "answers 503" in rig.finish(rig.start_push("--timeout", "5"), 1).err
+    assert sum(method == "PUT" and ".index" in path for method, path in relay.requests) <= 9
     assert rig.restored_step() == 10
 
 

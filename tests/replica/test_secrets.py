@@ -33,8 +33,9 @@ def test_nothing_that_a_server_echoes_is_repeated(rig, relay, status):
     rig.write(5)
     rig.environment |= {"AWS_SESSION_TOKEN": TOKEN, "AWS_DEFAULT_REGION": "eu-north-1"}
     code = 5 if status == 200 else 1
-    texts = [rig.finish(rig.start_push("--timeout", "1"), code).err]
-    texts += [rig.ckptctl("pull", "--timeout", "1", rig.url, rig.folder / "no", code=code).err]
+    patience = ["--timeout", "1"] if status == 500 else []  # the one that is asked again
+    texts = [rig.finish(rig.start_push(*patience), code).err]
+    texts += [rig.ckptctl("pull", *patience, rig.url, rig.folder / "no", code=code).err]
     texts += [rig.store.read_bytes()[:65536].decode("latin-1")]
     assert rig.status()["replica"]["error"]
     assert not any(secret in text for secret in secrets for text in texts)
