@@ -88,13 +88,26 @@ static bool was_pulled_from(const struct pusher *pusher, const struct manifest *
     return pusher->note.parent != 0 && pusher->note.parent == there->owner;
 }
 
+/*
+ * Repairs and rollbacks use no sequence number twice. So a journal that spans the one that was
+ * pushed, and lacks its commit, is of a file copy that has gone its own way.
+ */
+static bool has_forked(const struct survey *survey, const struct manifest *there)
+{
+    return !survey->known && survey->first <= there->owner_sequence &&
+           there->owner_sequence <= survey->newest.sequence;
+}
+
 /* A replica may be the only copy of its state, so only what descends from it may replace it. */
 static int check_descent(const struct pusher *pusher, const struct manifest *there,
-                         const struct seal *newest)
+                         const struct survey *survey)
 {
     const struct superblock *store = superblock_of(pusher);
+    const struct seal *newest = &survey->newest;
     bool is_own = there->owner == store->store_id, is_heir = was_pulled_from(pusher, there);
-    if (there->newest.epoch == 0 || (is_own && newest->sequence >= there->owner_sequence))
+    bool is_fork = is_own && has_forked(survey, there);
+    if (there->newest.epoch == 0 ||
+        (is_own && !is_fork && newest->sequence >= there->owner_sequence))
         return CONCORDIA_OK;
     if (!is_own && strcmp(there->identity, store->identity) != 0)
         return fail(CONCORDIA_IDENTITY,
@@ -104,11 +117,12 @@ static int check_descent(const struct pusher *pusher, const struct manifest *the
     if (is_heir &&
         (same_commit(&there->newest, &pusher->note.pulled) || newest->epoch > there->newest.epoch))
         return CONCORDIA_OK;
+    const char *relation = is_own || is_heir ? "a later state of" : "another store than";
     return fail(CONCORDIA_LOCKED,
                 "the replica %s holds epoch %" PRIu64 " of %s %s, and is left as it is; `ckptctl "
                 "pull` fetches it, and `ckptctl push --force` replaces it",
-                s3_url(&pusher->s3), there->newest.epoch,
-                is_own || is_heir ? "a later state of" : "another store than", pusher->path);
+                s3_url(&pusher->s3), there->newest.epoch, is_fork ? "another copy of" : relation,
+                pusher->path);
 }
 
 /* What is damaged stays until the whole store has been sent anew. */
@@ -157,15 +171,15 @@ static int make_claim(struct pusher *pusher, bool replaces)
 {
     struct survey survey;
     struct found_manifest found;
-    int status = source_rewind(&pusher->source, &(struct seal){0}, 0, &survey);
-    if (status)
-        return status;
-    status = manifest_get(&pusher->s3, &found);
+    int status = manifest_get(&pusher->s3, &found);
     if (status == CONCORDIA_DAMAGED && !replaces)
         return fail(status, "%s; `ckptctl push --force` replaces it", error_message());
     if (status && status != CONCORDIA_DAMAGED)
         return status;
     const struct manifest *there = &found.manifest;
+    status = source_rewind(&pusher->source, &there->newest, 0, &survey);
+    if (status)
+        return status;
     bool succeeds = !replaces && there->owner != superblock_of(pusher)->store_id &&
                     replica_is_set_aside(pusher->path, there) && !was_pulled_from(pusher, there);
     replaces |= succeeds;
@@ -175,7 +189,7 @@ static int make_claim(struct pusher *pusher, bool replaces)
         pusher->manifest = *there;
         return CONCORDIA_OK;
     }
-    status = replaces ? CONCORDIA_OK : check_descent(pusher, there, &survey.newest);
+    status = replaces ? CONCORDIA_OK : check_descent(pusher, there, &survey);
     if (status)
         pusher->note.held = (struct seal){0};
     if (succeeds && survey.newest.epoch > 0)

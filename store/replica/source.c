@@ -90,6 +90,8 @@ static int look_through(struct source *source, const struct seal *known, uint64_
         if (survey->newest.epoch > 0 && reader->seal.sequence > source->store.anchor.floor)
             costs[count++] =
                 reader->seal.epoch == survey->newest.epoch ? 0 : group_cost(&reader->group);
+        if (survey->first == 0)
+            survey->first = reader->seal.sequence;
         if (known->epoch > 0 && same_commit(known, &reader->seal))
             survey->known = reader->seal.sequence;
         survey->newest = reader->seal;

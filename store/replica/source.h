@@ -22,7 +22,8 @@ bool source_has_gone(struct source *source);
 
 struct survey {
     struct seal newest;
-    uint64_t known; /* the sequence number of the last seal of the commit asked for, or 0 */
+    uint64_t first; /* the sequence number of the journal's first seal */
+    uint64_t known; /* that of the last seal of the commit asked for, or 0 */
     uint64_t start; /* that of the first retained seal whose successors are within the budget */
 };
 

@@ -63,6 +63,19 @@ def test_a_repaired_store_takes_its_replica_back_with_it(rig):
     assert rig.restored_step() == 1
 
 
+def test_a_repaired_store_that_has_sealed_the_lost_epoch_anew_is_no_copy(rig):
+    rig.shape = "hot"
+    rig.write(2)
+    rig.push()
+    with rig.store.open("r+b") as store:
+        store.seek(3 << 20)
+        store.write(b"damage")
+    rig.ckptctl("verify", "--repair", rig.store)
+    assert rig.write(3)["first_step"] == 2
+    assert rig.push()["held"]["history"] == 1
+    assert rig.restored_step() == 3
+
+
 def test_a_store_has_one_pusher(rig):
     rig.write(5)
     follower = rig.follow()
