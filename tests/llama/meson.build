@@ -1,6 +1,6 @@
 llama_settings = pytest_settings + {'depends': pytest_settings['depends'] + llama_adapter_lib}
-foreach name : ['declarations', 'deployment', 'failures', 'identity', 'real_model', 'slots',
-                'startup', 'vllm_flag', 'windows']
+foreach name : ['declarations', 'deployment', 'failures', 'identity', 'real_model', 'releases',
+                'slots', 'startup', 'vllm_flag', 'windows']
   test('llama-server ' + name, pytest,
     args: [meson.project_build_root(), 'tests/llama/test_@0@.py'.format(name)],
     kwargs: llama_settings, suite: name == 'real_model' ? ['llama', 'slow'] : 'llama', timeout: 900)

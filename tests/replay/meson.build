@@ -22,3 +22,8 @@ test('supervising',
     c_args: '-DPROGRAM="@0@"'.format(unmodified_exe.full_path()),
     link_with: ckptctl_harness, dependencies: ckptctl_test_deps),
   depends: [ckptctl_parts, unmodified_exe], env: test_env, suite: 'replay', timeout: 900)
+
+test('releases', find_program('../python/pytest.sh'),
+  args: [meson.project_build_root(), 'tests/replay/test_releases.py'],
+  workdir: meson.project_source_root(), env: test_env, suite: 'replay', timeout: 300,
+  depends: [ckptctl_parts, executable('released', 'released.c', dependencies: libcuda_dep)])
