@@ -71,6 +71,7 @@ COMMANDS = pytest.mark.parametrize(
         "vllm serve model",
         "BIN/vllm serve model",
         "env A=1 nice vllm serve model",
+        "env -u vllm vllm serve model",
         "python3 BIN/vllm serve model",
         f"python3 -u -m {MODULE} serve model",
         f"env A=1 BIN/python -m {MODULE} serve model",

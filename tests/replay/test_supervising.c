@@ -226,7 +226,7 @@ static const struct {
     {{"python3", "-u", "-m", "sglang.launch_server"}, "SGLang is unprotected"},
     {{"python3", "-m", "tinygrad.llm", "--serve=80"}, "tinygrad's server is unprotected"},
     {{"python3", "-m", "tinygrad.llm"}, NULL},
-    {{"vllm", "bench"}, NULL},
+    {{"vllm", "bench", "serve"}, NULL},
     {{"python3", "client.py", "llama-server"}, NULL},
     {{"client", "llama-server"}, NULL},
 };

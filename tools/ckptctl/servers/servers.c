@@ -24,7 +24,7 @@ static int protect_llama(char ***argv, size_t start)
 static const struct server {
     const char *name;
     const char *start;                          /* a program's file name, or a Python module */
-    const char *then;                           /* a later word that makes it serve, or NULL */
+    const char *then;                           /* the subcommand or option to serve, or NULL */
     int (*protect)(char ***argv, size_t start); /* NULL if it has no adapter */
 } servers[] = {
     {"llama-server", "llama-server", NULL, protect_llama},
@@ -52,6 +52,25 @@ static bool is_among(char *const *words, const char *wanted)
     return false;
 }
 
+/* `words` follow the one that names it. A subcommand comes first: `vllm bench serve` is a client.
+ */
+static bool serves(const struct server *server, char *const *words)
+{
+    if (!server->then || server->then[0] == '-')
+        return !server->then || is_among(words, server->then);
+    while (*words && **words == '-')
+        words++;
+    return *words && strcmp(*words, server->then) == 0;
+}
+
+static const struct server *server_at(char *const *word)
+{
+    for (const struct server *server = servers; server < servers + COUNT_OF(servers); server++)
+        if (strcmp(basename(*word), server->start) == 0 && serves(server, word + 1))
+            return server;
+    return NULL;
+}
+
 /* These run a command that comes later on their own. */
 static bool is_launcher(const char *name)
 {
@@ -76,12 +95,9 @@ static const struct server *server_in(char *const argv[], size_t *start)
     /* A script's own arguments may name a server, as those of a client do. */
     for (char *const *word = argv; *word && !is_script(basename(*word)); word++) {
         *start = (size_t)(word - argv);
-        for (const struct server *server = servers; server < servers + COUNT_OF(servers); server++)
-            if (strcmp(basename(*word), server->start) == 0 &&
-                (!server->then || is_among(word + 1, server->then)))
-                return server;
-        if (!is_launcher(basename(argv[0])))
-            break;
+        const struct server *server = server_at(word);
+        if (server || !is_launcher(basename(argv[0])))
+            return server;
     }
     return NULL;
 }

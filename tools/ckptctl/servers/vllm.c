@@ -147,19 +147,9 @@ static bool has_movable_memory(char *const *words)
     return setting && strstr(setting, "expandable_segments:True");
 }
 
-/* In `uv run --with vllm vllm serve`, the program is the second. */
-static size_t find_program(char *const *argv, size_t start)
-{
-    for (size_t i = start; argv[i + 1]; i++)
-        if (strcmp(basename(argv[i]), "vllm") == 0 && strcmp(argv[i + 1], "serve") == 0)
-            return i;
-    return start;
-}
-
 int vllm_protect(char ***argv, size_t start)
 {
     static char **extended;
-    start = find_program(*argv, start);
     struct choice choice = users_choice(*argv + start);
     if (choice.is_made) {
         if (!choice.is_ours)
