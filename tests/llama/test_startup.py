@@ -209,6 +209,34 @@ def test_a_launcher_that_drops_the_adapter_is_pointed_out(store, tmp_path, word)
     assert f"{UNPROTECTED}{word} keeps the adapter from it" in result.stderr
 
 
+@pytest.mark.parametrize("script", ['exec "$@"', '"$@" & wait'])
+def test_a_server_that_a_script_starts_is_pointed_out(start, store, script):
+    command = [CKPTCTL, "run", "--store", store, "--", "sh", "-c", script, "sh", PROGRAM]
+    server = start(command=command)
+    wait_for(lambda: "inside the script" in server.output(), "the message")
+    assert server.output().count("ckptctl: " + UNPROTECTED) == 1
+    assert len(server.converse(prompt(1, 100))) == 120
+
+
+@pytest.mark.parametrize("way", ['"$CKPTCTL" run --size 16M --', 'env "LD_PRELOAD=$ADAPTER"'])
+def test_a_script_that_protects_its_server_draws_no_message(start, store, tmp_path, way):
+    """Two other servers follow it in turn. Between their messages, every process was looked at."""
+    others = {"tritonserver": "Triton Inference Server", "trtllm-serve": "TensorRT-LLM"}
+    script = f'{way} "$@" &'
+    for program in others:
+        (tmp_path / program).symlink_to(shutil.which("sleep"))
+        os.mkfifo(tmp_path / f"{program}.go")
+        script += f' read -r _ <"$0/{program}.go"; "$0/{program}" 600 &'
+    command = [CKPTCTL, "run", "--store", store, "--size", "16M", "--", "sh", "-c"]
+    command += [script + " wait", tmp_path, PROGRAM]
+    server = start(command=command, env={"CKPTCTL": str(CKPTCTL), "ADAPTER": str(ADAPTER)})
+    for program, name in others.items():
+        (tmp_path / f"{program}.go").write_text("\n")
+        wait_for(lambda name=name: f"{name} is unprotected" in server.output(), "the message")
+    assert server.messages() == ["llama-server is protected, and has nothing to restore"]
+    assert UNPROTECTED not in server.output()
+
+
 def test_no_client_can_write_a_file_through_the_added_option(start, reference):
     server = start()
     tokens = server.converse(prompt(1, 100), id_slot=0)

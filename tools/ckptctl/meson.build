@@ -8,7 +8,7 @@ ckptctl_exe = executable('ckptctl',
   'bench/catalogue.c', 'bench/report.c', 'bench/runner.c',
   'kernels/report.c', 'kernels/tally.c', 'kernels/verdict.c',
   'replication/crew.c', 'replication/lag.c', 'replication/replication.c',
-  'servers/servers.c', 'servers/vllm.c',
+  'servers/lookout.c', 'servers/servers.c', 'servers/vllm.c',
   command_sources, ckptctl_common_sources, drill_sources, supervision_sources, scan_sources,
   dependencies: [runtime_dep, replica_dep, figures_dep, jansson_dep], install: true)
 

@@ -9,6 +9,7 @@
 #include "store/inspect.h"
 #include "tools/ckptctl/common/command.h"
 #include "tools/ckptctl/common/environment.h"
+#include "tools/ckptctl/servers/lookout.h"
 #include "tools/ckptctl/servers/servers.h"
 #include "tools/ckptctl/supervision/restarts.h"
 
@@ -114,6 +115,8 @@ static int run_prepared(struct run *run, bool has_default_store)
 {
     if (has_default_store)
         say("the store is %s", run->store);
+    if (!server_name(run->argv))
+        lookout_start();
     int status = run_with_restarts(run);
     if (status) {
         say("%s", error_message());

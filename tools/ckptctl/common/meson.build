@@ -9,4 +9,4 @@ ckptctl_config.set10('SANITIZED_BUILD', get_option('b_sanitize').contains('addre
 configure_file(output: 'config.h', configuration: ckptctl_config)
 
 ckptctl_common_sources = files('command.c', 'device.c', 'environment.c', 'npy.c', 'output.c',
-  'parts.c', 'process.c', 'progress.c', 'stores.c')
+  'parts.c', 'process.c', 'procfs.c', 'progress.c', 'stores.c')

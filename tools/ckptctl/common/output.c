@@ -74,11 +74,13 @@ static void print_line(FILE *to, const char *format, va_list arguments)
 void say(const char *format, ...)
 {
     fflush(stdout);
+    flockfile(stderr);
     fputs("ckptctl: ", stderr);
     va_list arguments;
     va_start(arguments, format);
     print_line(stderr, format, arguments);
     va_end(arguments);
+    funlockfile(stderr);
 }
 
 void print_field(const char *label, const char *format, ...)

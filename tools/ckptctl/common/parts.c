@@ -15,7 +15,7 @@ static const struct {
 } parts[] = {
     [PART_PRELOAD] = {"the preload library", "libconcordia-preload.so", "../../interpose",
                       BINDIR_TO_LIBDIR},
-    [PART_LLAMA_ADAPTER] = {"the adapter for llama-server", "libconcordia-llama.so",
+    [PART_LLAMA_ADAPTER] = {"the adapter for llama-server", LLAMA_ADAPTER_FILE,
                             "../../adapters/llama", BINDIR_TO_PRIVATE_DIR},
     [PART_SOFTGPU] = {"softgpu", "libcuda.so.1", "../softgpu", BINDIR_TO_PRIVATE_DIR "/softgpu"},
     [PART_ENGINE] = {"the example engine", "concordia-llm", "../../examples/llm",

@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#define LLAMA_ADAPTER_FILE "libconcordia-llama.so"
+
 enum part {
     PART_PRELOAD,
     PART_LLAMA_ADAPTER,

@@ -1,6 +1,5 @@
 #include "tools/ckptctl/common/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -11,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/util.h"
+#include "tools/ckptctl/common/procfs.h"
 
 #define SWEEP_PAUSE_NS (2 * NS_PER_MS)
 #define UNKILLABLE_NS (60 * NS_PER_S) /* a driver can take long to free a large context */
@@ -54,20 +53,6 @@ static void id_list_add(struct id_list *list, pid_t id)
         list->ids[list->count++] = id;
 }
 
-static pid_t parent_of(pid_t id)
-{
-    char text[256];
-    snprintf(text, sizeof text, "/proc/%d/stat", id);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[length > 0 ? length : 0] = '\0';
-    const char *name_end = strrchr(text, ')'); /* "ID (NAME) S PARENT ..." */
-    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
-}
-
 /* A child's id cannot be reused until we reap it, so these are safe to signal. */
 static void list_children(struct id_list *children)
 {
@@ -75,16 +60,14 @@ static void list_children(struct id_list *children)
     siginfo_t ignored;
     if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0)
         return;
-    DIR *folder = opendir("/proc");
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        uint64_t id;
-        if (parse_count(entry->d_name, &id) && parent_of((pid_t)id) == getpid() &&
-            !id_list_find(&bystanders, (pid_t)id))
-            id_list_add(children, (pid_t)id);
+    struct census census = {0};
+    procfs_census(&census);
+    for (size_t i = 0; i < census.count; i++) {
+        pid_t id = census.entries[i].id;
+        if (census.entries[i].parent == getpid() && !id_list_find(&bystanders, id))
+            id_list_add(children, id);
     }
-    closedir(folder);
+    free(census.entries);
 }
 
 int supervisor_begin(void)
@@ -261,15 +244,11 @@ void process_signal(const struct process *process, int number)
 
 static bool has_mark(pid_t id, const char *mark)
 {
-    char path[48], *variable = NULL;
-    snprintf(path, sizeof path, "/proc/%d/environ", id);
-    FILE *variables = fopen(path, "re");
+    char **variables = procfs_words(id, "environ");
     bool found = false;
-    for (size_t size = 0; variables && !found && getdelim(&variable, &size, '\0', variables) > 0;)
-        found = strcmp(variable, mark) == 0;
-    free(variable);
-    if (variables)
-        fclose(variables);
+    for (char **variable = variables; variable && *variable && !found; variable++)
+        found = strcmp(*variable, mark) == 0;
+    free(variables);
     return found;
 }
 

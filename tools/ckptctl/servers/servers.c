@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "tools/ckptctl/common/environment.h"
 #include "tools/ckptctl/common/output.h"
+#include "tools/ckptctl/common/procfs.h"
 #include "tools/ckptctl/servers/vllm.h"
 
 static int protect_llama(char ***argv, size_t start)
@@ -21,17 +22,34 @@ static int protect_llama(char ***argv, size_t start)
     return environment_preload(PART_LLAMA_ADAPTER);
 }
 
+static bool llama_lacks_adapter(pid_t id, char *const *words)
+{
+    (void)words;
+    char **variables = procfs_words(id, "environ");
+    bool lacks = variables != NULL;
+    for (char **variable = variables; lacks && *variable; variable++)
+        lacks = strncmp(*variable, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0 ||
+                !strstr(*variable, LLAMA_ADAPTER_FILE);
+    free(variables);
+    return lacks;
+}
+
+static const struct adapter {
+    int (*protect)(char ***argv, size_t start);
+    bool (*is_missing)(pid_t id, char *const *words);
+} llama = {protect_llama, llama_lacks_adapter}, vllm = {vllm_protect, vllm_lacks_connector};
+
 static const struct server {
     const char *name;
-    const char *start;                          /* a program's file name, or a Python module */
-    const char *then;                           /* the subcommand or option to serve, or NULL */
-    int (*protect)(char ***argv, size_t start); /* NULL if it has no adapter */
+    const char *start;             /* a program's file name, or a Python module */
+    const char *then;              /* the subcommand or option to serve, or NULL */
+    const struct adapter *adapter; /* or NULL */
 } servers[] = {
-    {"llama-server", "llama-server", NULL, protect_llama},
+    {"llama-server", "llama-server", NULL, &llama},
     {"llama-cpp-python", "llama_cpp.server", NULL, NULL},
-    {"vLLM", "vllm", "serve", vllm_protect},
-    {"vLLM", "vllm.entrypoints.openai.api_server", NULL, vllm_protect},
-    {"vLLM", "vllm.entrypoints.api_server", NULL, vllm_protect},
+    {"vLLM", "vllm", "serve", &vllm},
+    {"vLLM", "vllm.entrypoints.openai.api_server", NULL, &vllm},
+    {"vLLM", "vllm.entrypoints.api_server", NULL, &vllm},
     {"SGLang", "sglang", "serve", NULL},
     {"SGLang", "sglang.launch_server", NULL, NULL},
     {"Text Generation Inference", "text-generation-launcher", NULL, NULL},
@@ -71,6 +89,17 @@ static const struct server *server_at(char *const *word)
     return NULL;
 }
 
+static bool only_informs(char *const *words)
+{
+    return is_among(words, "-h") || is_among(words, "--help") || is_among(words, "--version") ||
+           is_among(words, "--list-devices");
+}
+
+static bool is_python(const char *name)
+{
+    return strncmp(name, "python", strlen("python")) == 0;
+}
+
 /* These run a command that comes later on their own. */
 static bool is_launcher(const char *name)
 {
@@ -80,7 +109,7 @@ static bool is_launcher(const char *name)
     for (size_t i = 0; i < COUNT_OF(launchers); i++)
         if (strcmp(name, launchers[i]) == 0)
             return true;
-    return strncmp(name, "python", strlen("python")) == 0;
+    return is_python(name);
 }
 
 static bool is_script(const char *name)
@@ -105,7 +134,7 @@ static const struct server *server_in(char *const argv[], size_t *start)
 /* No adapter has a traced region, so the server's kernels are left as they are. */
 static int protect(const struct server *server, char ***argv, size_t start)
 {
-    int status = server->protect(argv, start);
+    int status = server->adapter->protect(argv, start);
     if (!status && !getenv("CONCORDIA_TRACE"))
         status = environment_set("CONCORDIA_TRACE", "off");
     return status ? status : environment_set("CONCORDIA_AUTO", "0");
@@ -118,10 +147,10 @@ int server_prepare(char ***argv, const struct settings *settings)
     const struct server *server = server_in(*argv, &start);
     if (!server)
         return CONCORDIA_OK;
-    if (server->protect)
+    if (server->adapter)
         return protect(server, argv, start);
-    say("%s is unprotected: there is no adapter for it, and replay cannot resume a server. It will "
-        "be restarted, but with none of its state",
+    say("%s is unprotected: " SERVER_WITHOUT_ADAPTER
+        ". It will be restarted, but with none of its state",
         server->name);
     return settings->automatic == AUTOMATIC_ON ? CONCORDIA_OK
                                                : environment_set("CONCORDIA_AUTO", "0");
@@ -131,13 +160,37 @@ bool server_hides_failure(char *const argv[])
 {
     size_t start;
     const struct server *server = server_in(argv, &start);
-    return server && server->protect == vllm_protect && !is_among(argv + start, "-h") &&
-           !is_among(argv + start, "--help") && !is_among(argv + start, "-v") &&
-           !is_among(argv + start, "--version");
+    return server && server->adapter == &vllm && !only_informs(argv + start) &&
+           !is_among(argv + start, "-v");
 }
 
 const char *server_name(char *const argv[])
 {
     const struct server *server = server_in(argv, &(size_t){0});
     return server ? server->name : NULL;
+}
+
+/* The word for the script or the module that a Python runs; or else the first. */
+static char *const *program_word(char *const argv[])
+{
+    char *const *word = argv;
+    if (is_python(basename(*word)))
+        for (word++; *word && (*word)[0] == '-' && (*word)[1]; word++)
+            if (word[1] && (strcmp(*word, "-X") == 0 || strcmp(*word, "-W") == 0))
+                word++;
+    return word;
+}
+
+struct sighting server_sight(pid_t id, char *const argv[])
+{
+    char *const *word = program_word(argv);
+    const struct server *server = *word ? server_at(word) : NULL;
+    if (!server)
+        return (struct sighting){0};
+    return (struct sighting){
+        .name = server->name,
+        .has_adapter = server->adapter,
+        .is_unprotected =
+            !only_informs(word) && (!server->adapter || server->adapter->is_missing(id, word)),
+    };
 }

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,34 +67,44 @@ static bool chooses_connector(const char *option)
 
 struct choice {
     bool is_made, is_ours;
+    bool is_unknown; /* a file could not be read */
 };
 
-/* Our flag would override the file's. */
-static void read_config(const char *path, struct choice *choice)
+/* Our flag would override the file's. To open a pipe would disturb its writer. */
+static void read_config(pid_t id, const char *name, struct choice *choice)
 {
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    char *text;
+    char path[PATH_MAX], *text;
+    if (name[0] == '/')
+        snprintf(path, sizeof path, "%s", name);
+    else
+        snprintf(path, sizeof path, "/proc/%d/cwd/%s", id, name);
+    struct stat info;
+    int fd =
+        stat(path, &info) == 0 && S_ISREG(info.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     size_t length;
     if (fd >= 0 && file_read_whole(fd, path, &text, &length) == CONCORDIA_OK) {
         choice->is_ours |= strstr(text, CONNECTOR) != NULL;
         for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));)
             choice->is_made |= chooses_connector(line + strspn(line, " \t\"'{\xef\xbb\xbf"));
         free(text);
+    } else {
+        choice->is_unknown = true;
     }
     if (fd >= 0)
         close(fd);
 }
 
-static struct choice users_choice(char *const *words)
+/* Paths start from the folder of the process `id`. */
+static struct choice users_choice(pid_t id, char *const *words)
 {
     struct choice choice = {0};
     for (; *words; words++) {
         choice.is_made |= starts_with(*words, "--") && chooses_connector(*words + 2);
         choice.is_ours |= strstr(*words, CONNECTOR) != NULL;
         if (strcmp(*words, "--config") == 0 && words[1])
-            read_config(words[1], &choice);
+            read_config(id, words[1], &choice);
         else if (starts_with(*words, "--config="))
-            read_config(*words + strlen("--config="), &choice);
+            read_config(id, *words + strlen("--config="), &choice);
     }
     return choice;
 }
@@ -150,7 +162,7 @@ static bool has_movable_memory(char *const *words)
 int vllm_protect(char ***argv, size_t start)
 {
     static char **extended;
-    struct choice choice = users_choice(*argv + start);
+    struct choice choice = users_choice(getpid(), *argv + start);
     if (choice.is_made) {
         if (!choice.is_ours)
             say("vLLM is unprotected: it has been given a KV connector of its own");
@@ -170,4 +182,10 @@ int vllm_protect(char ***argv, size_t start)
         *argv = extended;
     }
     return CONCORDIA_OK;
+}
+
+bool vllm_lacks_connector(pid_t id, char *const *words)
+{
+    struct choice choice = users_choice(id, words);
+    return !choice.is_ours && !choice.is_unknown;
 }
