@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "util.h"
+#include "allocation.h"
 
 /* A file holds the image and then its XXH3 hash. */
 

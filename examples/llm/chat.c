@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "allocation.h"
+#include "files.h"
+#include "json.h"
+#include "messages.h"
+
 #define TURN_START "<|im_start|>"
 #define TURN_END "<|im_end|>"
 

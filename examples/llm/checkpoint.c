@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "util.h"
+#include "messages.h"
 
 #define DECLARE(c, name, tracker, memory, ...)                                                \
     concordia_region_open((c)->store, #name,                                                  \

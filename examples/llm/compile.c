@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "arithmetic.h"
+#include "messages.h"
 
 static void *library;
 

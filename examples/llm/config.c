@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "util.h"
+#include "files.h"
+#include "json.h"
+#include "messages.h"
 
 #define FILE_NAME "config.json"
 #define LARGEST_SIZE (1 << 18)

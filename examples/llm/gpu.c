@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "allocation.h"
 #include "cache.h"
 #include "compile.h"
-#include "util.h"
+#include "messages.h"
 
 extern const char embedded_batch_h[], embedded_kernels_cu[];
 

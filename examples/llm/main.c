@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "allocation.h"
 #include "chat.h"
 #include "checkpoint.h"
+#include "messages.h"
 #include "options.h"
 #include "report.h"
 

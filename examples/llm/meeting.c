@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "messages.h"
 
 #define PAUSE_US 1000
 #define QUIET_PAUSES 10000

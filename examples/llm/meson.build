@@ -5,9 +5,9 @@ llm_args = ['-DXXH_INLINE_ALL']
 
 # All but main.c, so that tests can reach the parts.
 llm_lib = static_library('llm',
-  'cache.c', 'chat.c', 'checkpoint.c', 'compile.c', 'config.c', 'gpu.c', 'meeting.c', 'model.c',
-  'options.c', 'pipeline.c', 'report.c', 'safetensors.c', 'scheduler.c', 'share.c', 'splitter.c',
-  'tokenizer.c', 'util.c', 'weights.c',
+  'allocation.c', 'cache.c', 'chat.c', 'checkpoint.c', 'compile.c', 'config.c', 'files.c', 'gpu.c',
+  'json.c', 'meeting.c', 'messages.c', 'model.c', 'options.c', 'pipeline.c', 'report.c',
+  'safetensors.c', 'scheduler.c', 'share.c', 'splitter.c', 'tokenizer.c', 'weights.c',
   embed.process('batch.h', 'kernels.cu'),
   c_args: [llm_args, '-DCUDA_ROOT="@0@"'.format(runtime_cuda_root)], dependencies: llm_deps)
 llm_dep = declare_dependency(link_with: llm_lib, compile_args: llm_args, dependencies: llm_deps)

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "arithmetic.h"
 
 #define PROJECT_THREADS 128
 #define TILE 8

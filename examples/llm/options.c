@@ -8,8 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "allocation.h"
+#include "arithmetic.h"
 #include "config.h"
-#include "util.h"
+#include "messages.h"
 
 #define EXIT_USAGE 2
 #define HOTTEST 100

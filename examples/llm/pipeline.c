@@ -4,8 +4,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "allocation.h"
+#include "files.h"
 #include "meeting.h"
-#include "util.h"
+#include "messages.h"
 
 #define LIBRARY "libnccl.so.2"
 

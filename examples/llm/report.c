@@ -1,6 +1,7 @@
 #include "report.h"
 
-#include "util.h"
+#include "arithmetic.h"
+#include "messages.h"
 
 /* The header names a version that drivers before CUDA 12.8 lack. */
 #undef cuEventElapsedTime

@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "files.h"
+#include "json.h"
+#include "messages.h"
 
 #define SINGLE_FILE "model.safetensors"
 #define INDEX_FILE "model.safetensors.index.json"

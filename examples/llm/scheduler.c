@@ -4,7 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "arithmetic.h"
+#include "messages.h"
 
 /* Prompt tokens of one request in one step: all the prefill that a crash can cost it. */
 #define PREFILL_ROWS 16

@@ -5,6 +5,8 @@
 #ifndef LLM_SCHEDULER_H
 #define LLM_SCHEDULER_H
 
+#include <stdbool.h>
+
 #include "batch.h"
 #include "config.h"
 #include "tokens.h"

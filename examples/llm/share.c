@@ -4,7 +4,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "util.h"
+#include "arithmetic.h"
+#include "messages.h"
 
 /* Innermost first: Slurm may start mpirun or torchrun, whose ranks then inherit its variables. */
 static const struct launcher {

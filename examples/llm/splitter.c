@@ -4,7 +4,9 @@
 #include <pcre2.h>
 #include <string.h>
 
-#include "util.h"
+#include "allocation.h"
+#include "json.h"
+#include "messages.h"
 
 #define PLACE "tokenizer.json: pre_tokenizer"
 #define MAX_STAGES 8

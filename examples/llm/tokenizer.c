@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "allocation.h"
+#include "arithmetic.h"
+#include "json.h"
+#include "messages.h"
 #include "splitter.h"
 
 #define FILE_NAME "tokenizer.json"

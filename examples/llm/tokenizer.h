@@ -3,6 +3,7 @@
 #ifndef LLM_TOKENIZER_H
 #define LLM_TOKENIZER_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "tokens.h"

@@ -2,7 +2,7 @@
 #ifndef LLM_TOKENS_H
 #define LLM_TOKENS_H
 
-#include "util.h"
+#include "allocation.h"
 
 struct tokens {
     int *ids;

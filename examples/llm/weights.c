@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allocation.h"
+#include "messages.h"
 #include "safetensors.h"
-#include "util.h"
 
 #define EMBEDDINGS "model.embed_tokens.weight"
 #define ALIGNMENT 256

@@ -1,12 +1,14 @@
 #include "tests/llm/folder.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "examples/llm/util.h"
+#include "examples/llm/allocation.h"
+#include "examples/llm/files.h"
 #include "tests/support/support.h"
 
 const struct config small_model = {.vocabulary = TOKEN_COUNT + 1,

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "examples/llm/util.h"
+#include "examples/llm/allocation.h"
 #include "tests/llm/folder.h"
 
 /* One row for each token. */

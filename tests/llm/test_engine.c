@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "examples/llm/util.h"
+#include "examples/llm/arithmetic.h"
+#include "examples/llm/files.h"
 #include "store/inspect.h"
 #include "tests/llm/folder.h"
 #include "tests/llm/run.h"

@@ -1,6 +1,8 @@
 /* What the engine makes of its input: options, prompts and model folders, good and bad. */
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "examples/llm/arithmetic.h"
 #include "examples/llm/tokenizer.h"
 #include "tests/llm/folder.h"
 #include "tests/llm/run.h"

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "examples/llm/arithmetic.h"
 #include "examples/llm/model.h"
 #include "tests/llm/folder.h"
 #include "tests/llm/reference.h"

@@ -1,13 +1,14 @@
 /* The engine split over ranks, with the test as their launcher. */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "examples/llm/arithmetic.h"
 #include "examples/llm/meeting.h"
-#include "examples/llm/util.h"
 #include "tests/llm/folder.h"
 #include "tests/llm/run.h"
 

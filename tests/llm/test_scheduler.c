@@ -1,6 +1,8 @@
 /* The scheduler alone, with seeded tokens standing in for the device's. */
 #include <stdlib.h>
 
+#include "examples/llm/allocation.h"
+#include "examples/llm/arithmetic.h"
 #include "examples/llm/scheduler.h"
 #include "tests/support/support.h"
 
