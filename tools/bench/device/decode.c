@@ -37,7 +37,7 @@ static void run_round(const struct engine_job *jobs, size_t count, size_t first,
 static void run_in_turn(const struct engine_job *jobs, size_t count,
                         struct engine_outcome *outcomes)
 {
-    struct rounds rounds = rounds_within(1, 30, gpu.is_softgpu ? 30 : 5);
+    struct rounds rounds = rounds_within(1, 30, gpu.is_softgpu ? 90 : 5);
     while (rounds_go_on(&rounds)) {
         run_round(jobs, count, rounds.done, outcomes);
         for (size_t i = 1; i < count; i++)

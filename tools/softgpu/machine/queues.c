@@ -27,7 +27,7 @@ struct queue {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t work_arrived, work_finished;
+static pthread_cond_t work_finished;
 static struct queue queues[QUEUES_MAX + 1]; /* errands come after the last real queue */
 static unsigned unfinished, idle_workers;
 static bool watched; /* an idle worker is polling for work that is not ready */
@@ -112,6 +112,32 @@ static struct queue *find_issuable(bool *polls)
     return NULL;
 }
 
+/* The last to fall asleep is woken first, so that spare workers do not make every kernel cold. */
+static struct sleeper {
+    pthread_cond_t wake;
+    struct sleeper *below;
+} * sleepers;
+
+static void sleep_until(struct sleeper *self, uint64_t deadline)
+{
+    self->below = sleepers;
+    sleepers = self;
+    condition_wait(&self->wake, &lock, deadline);
+    struct sleeper **place = &sleepers;
+    while (*place && *place != self)
+        place = &(*place)->below;
+    if (*place)
+        *place = self->below;
+}
+
+static void wake_one(void)
+{
+    if (!sleepers)
+        return;
+    pthread_cond_signal(&sleepers->wake);
+    sleepers = sleepers->below;
+}
+
 static void *serve(void *unused);
 
 /* There are as many workers as operations have ever run at once, so none can starve another. */
@@ -123,7 +149,7 @@ static void summon_if_needed(void)
     if (!find_issuable(&polls) && (!polls || watched))
         return;
     if (idle_workers) {
-        pthread_cond_signal(&work_arrived);
+        wake_one();
     } else if (thread_start(&thread, "softgpu", serve, NULL) == CONCORDIA_OK) {
         pthread_detach(thread);
         idle_workers++;
@@ -156,6 +182,8 @@ static void issue(struct queue *queue)
 
 static void *serve(void *unused)
 {
+    struct sleeper self;
+    condition_init(&self.wake);
     is_worker = true;
     fesetenv(FE_DFL_ENV);
     prctl(PR_SET_TIMERSLACK, 1UL);
@@ -168,10 +196,10 @@ static void *serve(void *unused)
             issue(queue);
         } else if (polls && !watched) {
             watched = true;
-            condition_wait(&work_arrived, &lock, clock_now() + POLL_INTERVAL_NS);
+            sleep_until(&self, clock_now() + POLL_INTERVAL_NS);
             watched = false;
         } else {
-            pthread_cond_wait(&work_arrived, &lock);
+            sleep_until(&self, NEVER);
         }
     }
     return unused;
@@ -179,7 +207,6 @@ static void *serve(void *unused)
 
 void queues_init(void)
 {
-    condition_init(&work_arrived);
     condition_init(&work_finished);
 }
 
