@@ -1,2 +1,3 @@
-loader_sources = files('attachment.c', 'dynamic.c', 'imports.c', 'objects.c', 'strangers.c')
+loader_sources = files('attachment.c', 'dynamic.c', 'imports.c', 'keeping.c', 'objects.c',
+  'strangers.c')
 interpose_sources += loader_sources

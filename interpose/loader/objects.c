@@ -105,16 +105,6 @@ void *object_function(const void *code, const char *symbol)
     return search.function;
 }
 
-bool object_keep(const void *code)
-{
-    Dl_info info;
-    struct link_map *object;
-    if (!dladdr1(code, &info, (void **)&object, RTLD_DL_LINKMAP))
-        return false;
-    /* The program itself has no name. */
-    return !object->l_name[0] || dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
 unsigned objects_defining(const char *symbol, void **function)
 {
     struct search search = {.symbol = symbol};

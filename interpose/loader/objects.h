@@ -1,6 +1,6 @@
 /*
  * The loaded objects, read from memory. dlsym and dladdr would wait for a thread that runs a
- * constructor, which may be waiting for us in a hook; only those that say so below do that.
+ * constructor, which may be waiting for us in a hook; only objects_when_relocated does that.
  */
 #ifndef INTERPOSE_LOADER_OBJECTS_H
 #define INTERPOSE_LOADER_OBJECTS_H
@@ -13,9 +13,6 @@ int objects_walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *argu
 
 /* A function of the object that holds `code`, or NULL. */
 void *object_function(const void *code, const char *symbol);
-
-/* Keeps the object that holds `code` loaded for good. Waits for other threads' loads to end. */
-bool object_keep(const void *code);
 
 /* How many define the function. `function` is one of the definitions, or NULL. */
 unsigned objects_defining(const char *symbol, void **function);

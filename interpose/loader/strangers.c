@@ -29,7 +29,7 @@ static void look_for_strangers(void)
         imports_visit_names(note_if_stranger);
 }
 
-static void scan_imports(void)
+void strangers_scan(void)
 {
     static unsigned long long loads_scanned;
     objects_when_listed(&loads_scanned, look_for_strangers);
@@ -38,13 +38,12 @@ static void scan_imports(void)
 void strangers_watch(struct interpose_preload *preload)
 {
     watched = preload;
-    preload->before_unload = scan_imports;
 }
 
 const char *strangers_first_called(void)
 {
     if (!watched)
         return NULL;
-    scan_imports();
+    strangers_scan();
     return watched->stranger_called;
 }

@@ -9,6 +9,9 @@ struct interpose_preload;
 
 void strangers_watch(struct interpose_preload *preload);
 
+/* Before each dlclose, so that no object comes and goes unread. */
+void strangers_scan(void);
+
 /*
  * NULL, or a lasting phrase such as "the program called cuFoo, which is not hooked". A stranger
  * that cannot be watched counts as called. Cheap enough for every boundary, and safe under any lock

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "interpose/loader/keeping.h"
 #include "interpose/loader/objects.h"
 #include "interpose/nccl/watchdog.h"
 #include "interpose/replay/replay.h"
@@ -88,12 +89,8 @@ static void choose_shown(void)
 /* The watchdog calls this at any time, so the program's dlclose must not take it away. */
 static nccl_type_CommGetAsyncError *keep_error_getter(const void *code)
 {
-    static void *_Atomic kept;
     void *function = object_function(code, "ncclCommGetAsyncError");
-    if (!function || (function != kept && !object_keep(function)))
-        return NULL;
-    kept = function;
-    return function;
+    return function && keeping_ask(function) ? function : NULL;
 }
 
 void communicator_add(ncclComm_t handle, struct membership member, bool is_ready, const void *code)

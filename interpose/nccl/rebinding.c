@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "interpose/loader/imports.h"
+#include "interpose/loader/keeping.h"
 #include "interpose/loader/objects.h"
 #include "interpose/nccl/watchdog.h"
 
@@ -26,9 +27,6 @@ static unsigned long long loads_rebound;
 
 static atomic_bool has_missed_some;
 
-/* The loader would have kept its library for the importer, had it bound that import itself. */
-static void *_Atomic bound_early;
-
 static void rebind(const struct import *import)
 {
     enum nccl_entry entry = 0;
@@ -44,8 +42,11 @@ static void rebind(const struct import *import)
     void *function = entries[entry].function;
     if (!function || !(import->is_lazy || *import->slot == function))
         return;
-    if (import->is_lazy)
-        bound_early = function;
+    /* The loader would have kept the library for this import, had it bound it itself. */
+    if (import->is_lazy && !keeping_ask(function)) {
+        has_missed_some = true;
+        return;
+    }
     entries[entry].door = shared->nccl_door(entry, function);
     if (entries[entry].door == function || !import_redirect(import, entries[entry].door))
         has_missed_some = true;
@@ -70,9 +71,6 @@ static void catch_up(void)
     static atomic_flag said = ATOMIC_FLAG_INIT;
     int saved_errno = errno;
     objects_when_relocated(&loads_rebound, rebind_all);
-    void *needed = atomic_exchange(&bound_early, NULL);
-    if (needed)
-        object_keep(needed);
     if ((has_missed_some || shared->nccl_lacks_doors) && !atomic_flag_test_and_set(&said)) {
         watchdog_stop_asking();
         notice("not all calls to NCCL can be seen, so its errors are not watched; the usual cause "

@@ -4,7 +4,8 @@ nccl_ticks = static_library('nccl_ticks', 'ticks.c', include_directories: projec
 nccl_test_options = {
   'dependencies': [trace_deps, concordia_dep, dl_dep],
   'link_whole': nccl_ticks,
-  'link_args': '-Wl,--export-dynamic-symbol=nanosleep',
+  'link_args': ['-Wl,--export-dynamic-symbol=nanosleep',
+                '-Wl,--export-dynamic-symbol=while_constructing'],
 }
 
 # These two also run on real GPUs, in the kit.
@@ -19,8 +20,10 @@ endforeach
 foreach name, linked : {'lives': mock_nccl, 'linking': []}
   test('nccl ' + name,
     executable('test_' + name, 'test_' + name + '.c', link_with: linked,
-      c_args: '-DMOCKS="@0@"'.format(nccl_mock_folder), kwargs: nccl_test_options),
-    env: trace_env, depends: [preload_lib, nccl_mocks], suite: 'nccl', timeout: 900)
+      c_args: ['-DMOCKS="@0@"'.format(nccl_mock_folder),
+               '-DPLUGIN="@0@"'.format(trace_plugin.full_path())],
+      kwargs: nccl_test_options),
+    env: trace_env, depends: [preload_lib, nccl_mocks, trace_plugin], suite: 'nccl', timeout: 900)
 endforeach
 
 test('nccl real', find_program('real/check.sh'), args: [meson.project_build_root(), cuda_root],

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -148,6 +149,39 @@ START_TEST(an_import_outlives_the_handle_with_which_the_program_looked_for_nccl)
 }
 END_TEST
 
+static atomic_bool is_constructing, has_broadcast;
+
+/* A plug-in's constructor calls this, with the loader's lock. */
+__attribute__((visibility("default"))) void while_constructing(void);
+void while_constructing(void)
+{
+    is_constructing = true;
+    while (!has_broadcast)
+        clock_sleep(NS_PER_MS);
+}
+
+static void *load_constructor(void *unused)
+{
+    (void)unused;
+    return dlopen(PLUGIN, RTLD_NOW);
+}
+
+START_TEST(a_first_communicator_does_not_wait_for_another_threads_constructor)
+{
+    gpu_start();
+    bool (*broadcast)(void) = dlsym(load("plugin-now", RTLD_NOW), "plugin_broadcast");
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, load_constructor, NULL), 0);
+    while (!is_constructing)
+        clock_sleep(NS_PER_MS);
+    ck_assert(broadcast());
+    has_broadcast = true;
+    void *plugin;
+    ck_assert(pthread_join(thread, &plugin) == 0 && plugin);
+    expect_started(1);
+}
+END_TEST
+
 START_TEST(two_definitions_are_left_to_the_loader_and_named_once)
 {
     gpu_start();
@@ -225,6 +259,7 @@ Suite *test_suite(void)
                         2 * COUNT_OF(plugins));
     tcase_add_test(tests, a_plug_in_can_be_unloaded_with_a_communicator_that_the_watchdog_will_ask);
     tcase_add_test(tests, an_import_outlives_the_handle_with_which_the_program_looked_for_nccl);
+    tcase_add_test(tests, a_first_communicator_does_not_wait_for_another_threads_constructor);
     tcase_add_test(tests, two_definitions_are_left_to_the_loader_and_named_once);
     tcase_add_test(tests, a_forked_child_is_not_wrapped);
     tcase_add_loop_test(
