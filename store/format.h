@@ -25,6 +25,9 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is used in 
 #define OBJECT_BYTES_MAX (UINT64_C(1) << 62)
 #define SEQUENCE_MAX (UINT64_C(1) << 62)
 
+/* On a disk, the durable mark may trail the writer by this many groups. */
+#define MARK_LAG_MAX 4096
+
 struct superblock {
     char magic[8];
     uint64_t checksum;

@@ -236,6 +236,8 @@ static int repair(struct store *store, struct verification *result)
     if (status)
         return status;
     seal.sequence = max_u64(store->anchor.durable, result->newest.sequence) + 1;
+    /* Damage may hide seals beyond the mark, which a replica has seen. */
+    seal.sequence += result->journal_damage ? MARK_LAG_MAX : 0;
     seal.history = result->newest.history + (seal.epoch < result->promised_epoch);
     status = rewrite_as(store, &seal);
     result->repaired = !status;

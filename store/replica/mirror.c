@@ -9,9 +9,6 @@
 #define PASSES_MAX 32
 #define MEMORY_SHARE 8 /* unsent packs take at most one part in so many of the machine's memory */
 
-/* On a disk, the mark that tells how far the writer is may trail by this many groups. */
-#define MARK_LAG_MAX 4096
-
 void mirror_begin(struct mirror *mirror, struct source *source, struct draft *draft,
                   uint64_t budget)
 {

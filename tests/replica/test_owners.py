@@ -76,6 +76,25 @@ def test_a_repaired_store_that_has_sealed_the_lost_epoch_anew_is_no_copy(rig):
     assert rig.restored_step() == 3
 
 
+def test_nor_is_one_whose_durable_mark_trailed_what_was_pushed(rig):
+    anchors, journal = slice(4096, 12288), slice(65536, 131072)
+    rig.write(3)
+    sound_bytes = len(rig.store.read_bytes()[journal].rstrip(b"\0"))
+    rig.write(5)
+    trailing = rig.store.read_bytes()[anchors]
+    rig.write(10)
+    rig.push()
+    with rig.store.open("r+b") as store:
+        store.seek(anchors.start)
+        store.write(trailing)
+        store.seek(journal.start + sound_bytes + 16)
+        store.write(b"damage")
+    rig.ckptctl("verify", "--repair", rig.store)
+    assert rig.write(14)["first_step"] == 4
+    rig.push()
+    assert rig.restored_step() == 14
+
+
 def test_a_store_has_one_pusher(rig):
     rig.write(5)
     follower = rig.follow()
