@@ -1,4 +1,5 @@
-llama_settings = pytest_settings + {'depends': pytest_settings['depends'] + llama_adapter_lib}
+llama_settings = pytest_settings + {
+  'depends': pytest_settings['depends'] + [llama_adapter_lib, idler_exe]}
 foreach name : ['declarations', 'deployment', 'failures', 'identity', 'real_model', 'releases',
                 'slots', 'startup', 'vllm_flag', 'windows']
   test('llama-server ' + name, pytest,

@@ -15,6 +15,7 @@ import pytest
 from llama_server import (
     ADAPTER,
     BROKEN,
+    BUILD,
     CKPTCTL,
     LLAMA,
     PROGRAM,
@@ -224,9 +225,9 @@ def test_a_script_that_protects_its_server_draws_no_message(start, store, tmp_pa
     others = {"tritonserver": "Triton Inference Server", "trtllm-serve": "TensorRT-LLM"}
     script = f'{way} "$@" &'
     for program in others:
-        (tmp_path / program).symlink_to(shutil.which("sleep"))
+        (tmp_path / program).symlink_to(BUILD / "tests/ckptctl/idler")
         os.mkfifo(tmp_path / f"{program}.go")
-        script += f' read -r _ <"$0/{program}.go"; "$0/{program}" 600 &'
+        script += f' read -r _ <"$0/{program}.go"; "$0/{program}" >/dev/null &'
     command = [CKPTCTL, "run", "--store", store, "--size", "16M", "--", "sh", "-c"]
     command += [script + " wait", tmp_path, PROGRAM]
     server = start(command=command, env={"CKPTCTL": str(CKPTCTL), "ADAPTER": str(ADAPTER)})

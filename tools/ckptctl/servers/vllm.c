@@ -74,7 +74,7 @@ struct choice {
 static void read_config(pid_t id, const char *name, struct choice *choice)
 {
     char path[PATH_MAX], *text;
-    if (name[0] == '/')
+    if (name[0] == '/' || id == getpid())
         snprintf(path, sizeof path, "%s", name);
     else
         snprintf(path, sizeof path, "/proc/%d/cwd/%s", id, name);
