@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import tarfile
 from pathlib import Path
 from typing import Any
 
+from releases import extract
 from rig import Rig
 
 FOLDER = Path(__file__).with_name("releases")
@@ -37,10 +37,5 @@ def describe(rig: Rig, store: Path) -> dict[str, Any]:
 
 def unpack(archive: Path, folder: Path) -> dict[str, Any]:
     """Returns what its release said of each store."""
-    with tarfile.open(archive) as files:
-        for member in files:
-            path = folder / member.name
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-            path.write_bytes(files.extractfile(member).read())
+    extract(archive, folder)
     return json.loads((folder / "reports.json").read_text())

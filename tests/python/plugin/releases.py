@@ -26,12 +26,17 @@ def pack(name, folder, facts):
             archive.addfile(member, io.BytesIO(contents))
 
 
-def unpack(release, name, folder):
-    """Returns the facts that were packed with the files."""
-    with tarfile.open(FOLDER / release / f"{name}.tar.xz") as archive:
+def extract(source, folder):
+    """With the modes that a store and its folder must have."""
+    with tarfile.open(source) as archive:
         for member in archive:
             path = folder / member.name
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
             path.write_bytes(archive.extractfile(member).read())
+
+
+def unpack(release, name, folder):
+    """Returns the facts that were packed with the files."""
+    extract(FOLDER / release / f"{name}.tar.xz", folder)
     return json.loads((folder / "facts.json").read_text())
