@@ -71,7 +71,7 @@ drill: all
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 100 --standby
 	build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --standby
 	@tools/fetch/seaweedfs.sh
-	tests/replica/seaweed.py sh -c \
+	PYTHONPATH=tests/python/plugin tests/replica/seaweed.py sh -c \
 		'build/tools/ckptctl/ckptctl drill --softgpu --kills 40 --ranks 2 --replica s3://$$TEST_BUCKET/drills'
 
 lint:

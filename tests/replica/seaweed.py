@@ -3,6 +3,7 @@
 
 As a program, from the top folder: seaweed.py COMMAND... runs the command with the AWS_* variables
 of a fresh server, whose bucket is $TEST_BUCKET. It exits with 77 if there is no SeaweedFS.
+It needs tests/python/plugin in PYTHONPATH.
 """
 
 import concurrent.futures
@@ -15,7 +16,6 @@ import json
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -24,25 +24,13 @@ import urllib.parse
 from pathlib import Path
 from xml.etree import ElementTree
 
+from ports import free_port
+
 WEED = Path("build/seaweedfs/bin/weed").absolute()
 MISSING = "there is no SeaweedFS; tools/fetch/seaweedfs.sh installs it"
 BUCKET = "tests"
 PR_SET_PDEATHSIG = 1
 SERVICES = ["master", "volume", "filer", "s3"]
-
-
-def free_ports(count):
-    """From below the range that the kernel gives to clients, so that none takes one meanwhile."""
-    ports = set()
-    while len(ports) < count:
-        port = 20000 + secrets.randbelow(12000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        ports.add(port)
-    return list(ports)
 
 
 def without_outside_settings(environment):
@@ -60,7 +48,7 @@ class Seaweed:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.key, self.secret = "AKIA" + secrets.token_hex(8).upper(), secrets.token_urlsafe(30)
-        self.ports = dict(zip(SERVICES, zip(*[iter(free_ports(8))] * 2), strict=True))
+        self.ports = {service: (free_port(), free_port()) for service in SERVICES}
         self.port = self.ports["s3"][0]
         identity = {
             "name": "tester",
